@@ -1,0 +1,3 @@
+from raykiln.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Scenes: their readers, their pixels and the demo scene."""

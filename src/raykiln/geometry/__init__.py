@@ -1,0 +1,1 @@
+"""Cameras, bounds, spherical harmonics and camera paths."""

@@ -1,0 +1,123 @@
+"""Cameras: camera-to-world, OpenCV axes (right, down, forward), pixel centres at +0.5."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from raykiln.geometry.lenses import Lens, direction_to_plane, plane_to_direction
+
+
+class Rays(NamedTuple):
+    origins: Tensor
+    """float32 (N, 3), in the world."""
+    directions: Tensor
+    """float32 (N, 3), of unit length."""
+
+    def to(self, device: torch.device) -> "Rays":
+        return Rays(self.origins.to(device), self.directions.to(device))
+
+    def select(self, index: slice | Tensor) -> "Rays":
+        return Rays(self.origins[index], self.directions[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    world_from_camera: np.ndarray
+    """(4, 4), rigid."""
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    lens: Lens = dataclasses.field(default_factory=Lens)
+
+    @classmethod
+    def looking_at(
+        cls,
+        position: ArrayLike,
+        target: ArrayLike,
+        up: ArrayLike = (0, 0, 1),
+        size: tuple[int, int] = (800, 800),
+        fov_degrees: float = 40.0,
+    ) -> Self:
+        """A pinhole camera. `size` is (width, height); the field of view is horizontal."""
+        forward = np.subtract(target, position, dtype=np.float64)
+        right = np.cross(forward, np.asarray(up, np.float64))
+        if np.linalg.norm(right) <= 1e-9 * np.linalg.norm(forward):
+            right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
+        axes = np.stack([right, np.cross(forward, right), forward], axis=1)
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), np.asarray(position)
+        width, height = size
+        focal = 0.5 * width / math.tan(math.radians(fov_degrees) / 2)
+        return cls(pose, width, height, focal, focal, width / 2, height / 2)
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.world_from_camera[:3, 3]
+
+    @property
+    def forward(self) -> np.ndarray:
+        return self.world_from_camera[:3, 2]
+
+    def resized(self, width: int, height: int) -> Self:
+        """The camera of the same picture, stretched to another size."""
+        x, y = width / self.width, height / self.height
+        scaled = {"fx": self.fx * x, "fy": self.fy * y, "cx": self.cx * x, "cy": self.cy * y}
+        return dataclasses.replace(self, width=width, height=height, **scaled)  # type: ignore[arg-type]
+
+    def rays(self, device: torch.device | str = "cpu") -> Rays:
+        """A ray through the centre of each pixel, row by row."""
+        x = (torch.arange(self.width, device=device) + 0.5 - self.cx) / self.fx
+        y = (torch.arange(self.height, device=device)[:, None] + 0.5 - self.cy) / self.fy
+        lens = x.new_tensor(self.lens.coefficients), torch.tensor(self.lens.fisheye, device=device)
+        local = torch.stack(plane_to_direction(x, y, *lens)).flatten(1)
+        pose = x.new_tensor(self.world_from_camera)
+        directions = local.T @ pose[:3, :3].T
+        return Rays(pose[:3, 3].expand_as(directions).contiguous(), directions)
+
+    def project(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Pixel x, y and z-depth of world points (N, 3). x is NaN where the lens cannot see."""
+        pose = points.new_tensor(self.world_from_camera)
+        local = (points - pose[:3, 3]) @ pose[:3, :3]
+        x, y = direction_to_plane(local, self.lens)
+        return x * self.fx + self.cx, y * self.fy + self.cy, local[:, 2]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**dataclasses.asdict(self), "world_from_camera": self.world_from_camera.tolist()}
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Self:
+        pose, lens = np.array(value["world_from_camera"]), Lens(**value["lens"])
+        return cls(**{**value, "world_from_camera": pose, "lens": lens})
+
+
+class CameraStack:
+    """Many cameras side by side, for rays that each come from a different one."""
+
+    def __init__(self, cameras: Sequence[Camera]) -> None:
+        rows = [
+            (
+                *camera.world_from_camera[:3].T.flat,
+                *(camera.fx, camera.fy, camera.cx, camera.cy),
+                *(*camera.lens.coefficients, camera.lens.fisheye),
+            )
+            for camera in cameras
+        ]
+        self._columns = torch.tensor(rows, dtype=torch.float32).T.contiguous()
+
+    def rays(self, frames: Tensor, x: Tensor, y: Tensor) -> Rays:
+        """Rays through the pixel positions (x, y) of the cameras numbered `frames`, all (N,)."""
+        columns = self._columns.index_select(1, frames)
+        right, down, forward, position = columns[:12].view(4, 3, -1)
+        fx, fy, cx, cy = columns[12:16]
+        u, v, w = plane_to_direction((x - cx) / fx, (y - cy) / fy, columns[16:22], columns[22] > 0)
+        return Rays(position.T.contiguous(), (right * u + down * v + forward * w).T.contiguous())

@@ -1,0 +1,1 @@
+"""Fields, samplers, and the models that join them."""

@@ -1,0 +1,1 @@
+"""Sparse octrees of spherical harmonics: bake, tune, compress, read and write."""

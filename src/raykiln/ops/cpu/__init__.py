@@ -1,0 +1,1 @@
+"""Numba twins with explicit SIMD."""

@@ -1,0 +1,64 @@
+"""Writing files so that none is ever seen half written, and reading JSON."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from raykiln.errors import RaykilnError
+
+MAX_TEXT_BYTES = 256_000_000
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path beside `path`, with its suffix, to write; then rename it into place."""
+    # One name for each target, so that what a killed process left is overwritten, not piled up.
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RaykilnError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise RaykilnError(f"{path} is over the limit of {MAX_TEXT_BYTES // 10**6} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RaykilnError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise RaykilnError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def parse_json(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise RaykilnError(f"{path} is not valid JSON: {error.msg} at {place}.") from error
+    except (RecursionError, ValueError) as error:
+        raise RaykilnError(f"{path} is not usable JSON: {error}.") from error
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)

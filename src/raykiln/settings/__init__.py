@@ -1,0 +1,1 @@
+"""What users can set. Nothing here imports PyTorch, so that --help is instant."""

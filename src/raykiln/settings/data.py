@@ -1,0 +1,21 @@
+"""How a data set is read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from raykiln.settings.values import require_choices, require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf"] = "auto"
+    """The data set's format, for a folder that holds more than one."""
+    downscale: float | None = None
+    """Shrink the images by this factor. By default only very large photos are shrunk."""
+    holdout: int = 8
+    """Where the data has no split, hold out every Nth frame for testing; 0 trains on all."""
+
+    def __post_init__(self) -> None:
+        require_choices(self)
+        require_range(self, "downscale", 1, 64)
+        require_range(self, "holdout", 0)

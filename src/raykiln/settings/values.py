@@ -1,0 +1,46 @@
+"""Checks and conversions that all settings share."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from raykiln.errors import RaykilnError
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def parse_size(text: str | int, name: str) -> int:
+    """Bytes in a size such as 30MB (powers of 1000) or 2GiB (powers of 1024)."""
+    match = _SIZE.fullmatch(str(text).strip())
+    if not match:
+        raise RaykilnError(f"{flag(name)} takes a size such as 500MB or 2GB, not {text!r}.")
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def require_range(settings: object, name: str, low: float, high: float = math.inf) -> None:
+    """Refuse a value outside [low, high], or one that is not finite. None means unset."""
+    value = getattr(settings, name)
+    if value is None or (math.isfinite(value) and low <= value <= high):
+        return
+    allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    raise RaykilnError(f"{flag(name)} must be {allowed}, not {value}.")
+
+
+def require_choices(settings: object) -> None:
+    """Hold each Literal field to its choices, which only the command line does by itself."""
+    for name, hint in get_type_hints(type(settings)).items():
+        if get_origin(hint) is Literal:
+            require_one_of(name, getattr(settings, name), get_args(hint))
+
+
+def require_one_of(name: str, value: Any, choices: Iterable[Any]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(str, choices))
+        raise RaykilnError(f"{flag(name)} must be one of {listed}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The training loop, its ray batches and its schedule."""
