@@ -1,27 +1,166 @@
-"""Decoding, resizing and writing images, always on the host."""
+"""Decoding, resizing and writing images, always on the host.
 
+Images come out upright, as a photo viewer shows them: the EXIF orientation is applied.
+"""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from raykiln.errors import RaykilnError
+from raykiln.errors import RaykilnError, import_extra
 from raykiln.runs.files import replacing
 
+Size = tuple[int, int]
+"""Width, height."""
 
-def read_image(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
+MAX_PIXELS = 150_000_000
+HEIF_SUFFIXES = (".heic", ".heif")
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".tga"),
+    *(".ppm", ".pgm", ".pnm", ".avif", *HEIF_SUFFIXES),
+)
+"""In order of preference, for a name that has none."""
+
+# Named, because Pillow's other plugins include one that hands the file to Ghostscript.
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "TGA")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules
+
+
+class Header(NamedTuple):
+    size: Size
+    """When upright."""
+    orientation: int
+    """EXIF's code, 1 to 8, for how the stored pixels become upright. 1: they are."""
+    has_alpha: bool
+
+
+def is_image(path: Path) -> bool:
+    """By name. Hidden files, such as the ._photo.jpg that macOS leaves, are not."""
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+
+
+def turn_size(size: Size, orientation: int) -> Size:
+    """The upright size of a stored one, or the reverse."""
+    return (size[1], size[0]) if orientation >= 5 else size
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as file:
+        size = turn_size(file.size, _pending_orientation(file))
+        return Header(size, _orientation(file), file.has_transparency_data)
+
+
+def read_image(path: Path, size: Size | None = None) -> np.ndarray:
     """uint8 (H, W, 4) with straight alpha, resized to `size` (width, height) if given."""
-    try:
-        with Image.open(path) as file:
-            image = file.convert("RGBA")
-    except (OSError, SyntaxError, ValueError) as error:
-        raise RaykilnError(f"Cannot read the image {path}: {error}.") from error
-    if size and size != image.size:
-        image = image.resize(size, Image.Resampling.BOX)
-    return np.array(image)
+    with _opened(path) as file:
+        orientation = _pending_orientation(file)
+        image = _resized(file, turn_size(size, orientation)) if size else _eight_bit(file)
+        return np.array(_upright(image, orientation).convert("RGBA"))
+
+
+def read_marks(path: Path, size: Size, orientation: int = 1) -> np.ndarray:
+    """bool (H, W): the bright parts of a mask, be they 1, 255 or a JPEG's idea of white."""
+    rgba = read_image(path)
+    level = np.minimum(rgba[..., :3].max(-1), rgba[..., 3])
+    marks = _upright(Image.fromarray(level > level.max() // 2), orientation).convert("L")
+    return np.array(marks.resize(size, Image.Resampling.BOX)) > 127
+
+
+def check_image(path: Path) -> None:
+    """Refuse a damaged file, in a fraction of the time that decoding it takes."""
+    with _opened(path) as file:
+        if file.format == "PNG":
+            file.verify()
+        else:
+            file.draft(None, (1, 1))
+            file.load()
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
     """Write uint8 (H, W), (H, W, 3) or (H, W, 4), in the format that the suffix names."""
     with replacing(path) as partial:
         Image.fromarray(pixels).save(partial, compress_level=1)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    if path.suffix.lower() in HEIF_SUFFIXES:
+        import_extra("pillow_heif", "capture").register_heif_opener()
+    Image.init()
+    too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels."
+    try:
+        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise RaykilnError(too_large)
+            if file.mode == "F":
+                raise RaykilnError(f"{path} has floating-point pixels. Convert it to sRGB.")
+            yield file
+    except Image.DecompressionBombError as error:
+        raise RaykilnError(too_large) from error
+    except UnidentifiedImageError as error:
+        cause = "it is damaged, or not PNG, JPEG, WebP, TIFF, HEIC or the like"
+        raise RaykilnError(f"Cannot read the image {path}: {cause}.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
+        raise RaykilnError(f"Cannot read the image {path}: {cause}.") from error
+
+
+def _orientation(file: Image.Image) -> int:
+    # The base class's method, because a PNG's own decodes all the pixels to look behind them.
+    code = Image.Image.getexif(file).get(ExifTags.Base.Orientation, 1)
+    return code if code in _TO_UPRIGHT else 1
+
+
+def _pending_orientation(file: Image.Image) -> int:
+    return 1 if file.format == "TIFF" else _orientation(file)  # Pillow turns a TIFF by itself
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    return image if orientation == 1 else image.transpose(_TO_UPRIGHT[orientation])
+
+
+def _eight_bit(file: Image.Image) -> Image.Image:
+    """RGB or RGBA."""
+    if file.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        return Image.fromarray((np.asarray(file).clip(0, 65535) >> 8).astype("u1")).convert("RGB")
+    if file.mode == "CMYK" and (profile := file.info.get("icc_profile")):
+        return _inks_to_srgb(file, profile)
+    mode = "RGBA" if file.has_transparency_data else "RGB"
+    return file if file.mode == mode else file.convert(mode)
+
+
+def _inks_to_srgb(file: Image.Image, profile: bytes) -> Image.Image:
+    from PIL import ImageCms
+
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(io.BytesIO(profile), srgb, "CMYK", "RGB").apply(file)
+    except ImageCms.PyCMSError:  # often the RGB profile of the file that it was made from
+        return file.convert("RGB")
+
+
+def _resized(file: Image.Image, size: Size) -> Image.Image:
+    # A JPEG decodes much faster at a fraction of its size. The last halving is left to the filter.
+    draft = file.draft(None, (2 * size[0], 2 * size[1]))
+    box = draft[1] if draft else (0, 0, *file.size)
+    # The box filter takes pixels whole, so it is exact for whole factors and jitters for others.
+    whole = box[2] % size[0] == 0 and box[3] % size[1] == 0
+    kernel = Image.Resampling.BOX if whole else Image.Resampling.HAMMING
+    image = _eight_bit(file)
+    return image if image.size == size else image.resize(size, kernel, box)

@@ -8,6 +8,7 @@ import numpy as np
 
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera
+from raykiln.images import read_marks
 
 Split = Literal["train", "val", "test"]
 
@@ -15,12 +16,24 @@ Split = Literal["train", "val", "test"]
 @dataclass(frozen=True)
 class Frame:
     name: str
-    """Unique in its scene."""
+    """Unique in its scene, and usable as a file name."""
     camera: Camera
     """Of the size at which the image is used, which may be smaller than the file's."""
     image: Path
     split: Split
     mask: Path | None = None
+    """Read it with `kept_pixels`."""
+    mask_marks_ignored: bool = False
+    """Whether it is the mask's bright parts, not its black ones, that are to be ignored."""
+    mask_orientation: int = 1
+    """The EXIF turn that the image has and its mask lacks."""
+
+    def kept_pixels(self) -> np.ndarray:
+        """bool (H, W): False where the mask says to ignore the image."""
+        if self.mask is None:
+            return np.ones((self.camera.height, self.camera.width), bool)
+        size = self.camera.width, self.camera.height
+        return read_marks(self.mask, size, self.mask_orientation) != self.mask_marks_ignored
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +44,8 @@ class Scene:
     bounds: Bounds
     """From the cameras and points alone. Training tightens it where images have alpha."""
     up: Vector
+    near: float = 0.0
+    """Nothing is closer to a camera than this, in world units."""
     background: Vector | None = None
     """The plain colour behind the subject in images that have no alpha, if there is one."""
     points: np.ndarray | None = None

@@ -14,6 +14,9 @@ class DataSettings:
     """Shrink the images by this factor. By default only very large photos are shrunk."""
     holdout: int = 8
     """Where the data has no split, hold out every Nth frame for testing; 0 trains on all."""
+    posed_as: Literal["auto", "stored", "upright"] = "auto"
+    """For photos with an EXIF rotation: whether the poses describe the pixels as they are
+    stored, or as they are shown. Only needed where the sizes do not tell."""
 
     def __post_init__(self) -> None:
         require_choices(self)

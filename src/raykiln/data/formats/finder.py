@@ -1,0 +1,125 @@
+"""Finds the files that a data set lists, after it has moved between machines and tools."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from raykiln.errors import RaykilnError
+from raykiln.images import SUFFIXES, is_image
+
+_MAX_DEPTH = 32
+
+
+def list_folder(folder: Path) -> list[Path]:
+    """Sorted by name, without hidden files. Empty if there is no such folder."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (strings sort much faster than paths)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise RaykilnError(f"Cannot read {folder}: {error.strerror}.") from error
+    return [folder / name for name in sorted(names) if not name.startswith(".")]
+
+
+def list_images(folder: Path) -> list[Path]:
+    return [path for path in list_folder(folder) if is_image(path)]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _parts(listed: str) -> list[str]:
+    parts = listed.strip().replace("\\", "/").split("/")
+    return [part for part in parts if part not in ("", ".")][-_MAX_DEPTH:]
+
+
+class Finder:
+    """Each folder is listed once, so that finding N files takes time linear in N."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._indices: dict[Path, dict[str, list[Path]]] = {}
+        self._numbered: dict[str, dict[int, Path]] = {}
+
+    def child(self, folder: Path, name: str) -> Path | None:
+        """The entry of that name, in any letter case."""
+        if name == "..":
+            return folder / name
+        matches = self._index(folder).get(_folded(name), [])
+        if len(matches) > 1:
+            exact = [path for path in matches if path.name == name]
+            if not exact:
+                raise RaykilnError(f"{name!r} could be {matches[0]} or {matches[1]}. Rename one.")
+            matches = exact
+        return matches[0] if matches else None
+
+    def entry(self, *names: str, under: Path | None = None) -> Path | None:
+        """The file or folder at that path from the root, in any letter case."""
+        path: Path | None = under or self.root
+        for name in names:
+            path = path and self.child(path, name)
+        return path
+
+    def image(self, folder: Path, *parts: str) -> Path | None:
+        """The image at that path from `folder`, whose suffix may be missing or have changed."""
+        parent = self.entry(*parts[:-1], under=folder)
+        if parent is None or not parts:
+            return None
+        name = parts[-1]
+        stem = name.rpartition(".")[0] if is_image(Path(name)) else name
+        for candidate in (name, *(stem + suffix for suffix in SUFFIXES)):
+            if (path := self.child(parent, candidate)) and path.is_file():
+                return path
+        return None
+
+    def versions(self, listed: str, home: str = "images") -> dict[int, Path]:
+        """The listed image under 1, and its copy in the folder `home`_N under N."""
+        parts = _parts(listed)
+        folded = [_folded(part) for part in parts]
+        inside = parts[len(parts) - folded[::-1].index(home) :] if home in folded else parts
+        folders = self.numbered_folders(home)
+        found = {factor: self._by_tail(folder, inside) for factor, folder in folders.items()}
+        found[1] = self._as_listed(listed) or self._by_tail(self.root, parts) or found.get(1)
+        return {factor: path for factor, path in found.items() if path}
+
+    def numbered_folders(self, home: str = "images") -> dict[int, Path]:
+        """The folder `home` under 1, and `home`_N under N."""
+        if home not in self._numbered:
+            self._numbered[home] = {
+                int(match[1] or 1): path
+                for path in reversed(list_folder(self.root))
+                if (match := re.fullmatch(rf"{home}(?:_([1-9]\d?))?", _folded(path.name)))
+            }
+        return self._numbered[home]
+
+    def mask_beside(self, name: str) -> Path | None:
+        """For the image a/b.jpg: masks/a/b.jpg.png, as COLMAP has it, or masks/a/b.png."""
+        for _, folder in sorted(self.numbered_folders("masks").items()):
+            for candidate in (f"{name}.png", name):
+                if mask := self._by_tail(folder, _parts(candidate)):
+                    return mask
+        return None
+
+    def _as_listed(self, listed: str) -> Path | None:
+        """An absolute path that holds on this machine."""
+        path = Path(listed)
+        if path.is_absolute() and os.path.isdir(path.parent):  # noqa: PTH112 (never raises)
+            return self.image(path.parent, path.name)
+        return None
+
+    def _by_tail(self, folder: Path, parts: Sequence[str]) -> Path | None:
+        """The image at the longest end of the path that holds, which drops a foreign prefix."""
+        tails = (self.image(folder, *parts[start:]) for start in range(len(parts)))
+        return next(filter(None, tails), None)
+
+    def _index(self, folder: Path) -> dict[str, list[Path]]:
+        if folder not in self._indices:
+            index = defaultdict(list)
+            for path in list_folder(folder):
+                index[_folded(path.name)].append(path)
+            self._indices[folder] = index
+        return self._indices[folder]

@@ -1,0 +1,134 @@
+"""What a format's files say, before any image has been opened."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from raykiln.data.scene import Split
+from raykiln.errors import RaykilnError
+from raykiln.geometry.bounds import Bounds, Vector
+from raykiln.geometry.camera import Camera
+from raykiln.geometry.lenses import Lens
+from raykiln.images import Size
+
+MAX_SIDE = 65_535
+_MAX_COORDINATE = 1e12
+_MAX_SKEW = 0.05
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """In pixels of an image of `size`. None stands for what the file leaves out."""
+
+    source: str
+    """Where they were read, for messages."""
+    size: Size | None = None
+    fx: float | None = None
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    fov_x: float | None = None
+    fov_y: float | None = None
+    """Radians. Used for an axis that has no focal length."""
+    lens: Lens = field(default_factory=Lens)
+
+    def __post_init__(self) -> None:
+        numbers = self.fx, self.fy, self.cx, self.cy, *self.lens.coefficients
+        if not all(math.isfinite(value) for value in numbers if value is not None):
+            raise RaykilnError(f"{self.source}: the intrinsics hold a value that is not finite.")
+        if self.size and not all(1 <= side <= MAX_SIDE for side in self.size):
+            raise RaykilnError(
+                f"{self.source}: the size is {format_size(self.size)}, "
+                f"but each side must be from 1 to {MAX_SIDE}."
+            )
+        if any(focal is not None and focal <= 0 for focal in (self.fx, self.fy)):
+            raise RaykilnError(f"{self.source}: the focal length must be positive.")
+        widest = 2 * math.pi if self.lens.fisheye else math.pi
+        if any(fov is not None and not 1e-9 < fov < widest for fov in (self.fov_x, self.fov_y)):
+            raise RaykilnError(
+                f"{self.source}: the field of view must be between 0 and "
+                f"{math.degrees(widest):.0f}°. (camera_angle_x is in radians.)"
+            )
+
+    @property
+    def has_focal_length(self) -> bool:
+        return bool(self.fx or self.fy or self.fov_x or self.fov_y)
+
+    def camera(self, world_from_camera: np.ndarray, default_size: Size) -> Camera:
+        width, height = self.size or default_size
+        fx = self.fx or self._focal_length(self.fov_x, width)
+        fy = self.fy or self._focal_length(self.fov_y, height)
+        cx = width / 2 if self.cx is None else self.cx
+        cy = height / 2 if self.cy is None else self.cy
+        return Camera(world_from_camera, width, height, fx or fy, fy or fx, cx, cy, self.lens)
+
+    def _focal_length(self, fov: float | None, side: int) -> float:
+        if not fov:
+            return 0.0
+        return side / fov if self.lens.fisheye else 0.5 * side / math.tan(fov / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    listed: str
+    """The image's name as the file gives it."""
+    world_from_camera: np.ndarray
+    intrinsics: Intrinsics
+    images: dict[int, Path]
+    """The files found: the photo under 1, and its copy in images_N under N."""
+    split: Split | None = None
+    mask: Path | None = None
+    mask_marks_ignored: bool = False
+    depths: tuple[float, float] | None = None
+    """The z-depths of about the nearest and farthest things in view."""
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    source: Path
+    """The file or folder that lists the views, for messages."""
+    views: list[View]
+    posed_as: Literal["stored", "upright"] | None = None
+    """How the format's tools treat an EXIF rotation, if they agree."""
+    rendered: bool = False
+    """Whether the format usually shows one object on a plain background."""
+    points: np.ndarray | None = None
+    box: Bounds | None = None
+    up: Vector | None = None
+    assumptions: tuple[str, ...] = ()
+
+
+def format_size(size: Size) -> str:
+    return f"{size[0]}×{size[1]}"
+
+
+def rigid_pose(matrix: Any, source: str) -> np.ndarray:
+    """A rigid (4, 4) matrix from a 3×4 or 4×4 one whose rotation may be scaled or rounded."""
+    try:
+        given = np.array(matrix, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        given = np.empty(0)
+    if given.shape not in ((3, 4), (4, 4), (12,), (16,)):
+        raise RaykilnError(f"{source}: the pose must be a 3×4 or 4×4 matrix of numbers.")
+    given = given.reshape(-1, 4)
+    if not (np.abs(given) < _MAX_COORDINATE).all():
+        raise RaykilnError(f"{source}: the pose holds a value that is not finite, or is absurd.")
+    if (np.abs(given[3:, :3]) > 1e-4).any():
+        raise RaykilnError(f"{source}: the pose's last row is not 0 0 0 1. Is it transposed?")
+    axes = given[:3, :3] / np.maximum(np.linalg.norm(given[:3, :3], axis=0), 1e-30)
+    left, stretch, right = np.linalg.svd(axes)
+    if np.abs(stretch - 1).max() > _MAX_SKEW:
+        raise RaykilnError(f"{source}: the pose is not a rotation: its axes are not square.")
+    if np.linalg.det(axes) < 0:
+        raise RaykilnError(f"{source}: the pose is mirrored: one of its axes has the wrong sign.")
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = left @ right, given[:3, 3]
+    return pose
+
+
+def from_opengl(pose: np.ndarray) -> np.ndarray:
+    """From camera axes right, up, backward."""
+    return pose * (1, -1, -1, 1)
