@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from raykiln.data.backdrop import find_backdrop
-from raykiln.data.extent import find_extent
-from raykiln.data.formats import transforms
+from raykiln.data.depths import measure_depths
+from raykiln.data.extent import find_extent, find_up
+from raykiln.data.formats import colmap, llff, nsvf, transforms
 from raykiln.data.formats.finder import Finder, list_images
 from raykiln.data.formats.listing import Listing
 from raykiln.data.frames import make_frames
@@ -28,6 +29,9 @@ class Format(NamedTuple):
 FORMATS = {
     "blender": Format("transforms_train.json", transforms.find_blender, transforms.read_blender),
     "transforms": Format("transforms.json", transforms.find_transforms, transforms.read_transforms),
+    "colmap": Format("sparse/0", colmap.find_colmap, colmap.read_colmap),
+    "llff": Format("poses_bounds.npy", llff.find_llff, llff.read_llff),
+    "nsvf": Format("pose/ with intrinsics.txt", nsvf.find_nsvf, nsvf.read_nsvf),
 }
 """In order of preference, for a folder that holds more than one."""
 
@@ -61,18 +65,26 @@ def read_scene_quietly(path: Path, settings: DataSettings) -> Scene:
     views, split_notes = split_views(views, settings.holdout)
     frames, frame_notes = make_frames(views, version, settings, listing.posed_as)
     backdrop = find_backdrop(frames, listing.rendered, boxed=listing.box is not None)
-    extent = find_extent([frame.camera for frame in frames], listing, backdrop.isolated)
+    cameras = [frame.camera for frame in frames]
+    depths = measure_depths(cameras, listing.points, [view.depths for view in views])
+    extent = find_extent(cameras, depths, backdrop.isolated)
+    notes = [*format_notes, *listing.assumptions, *split_notes, *frame_notes]
+    if extent.guessed and listing.box is None:
+        notes.append(
+            "The cameras do not circle one subject and the data has no points, "
+            "so the bounds are a guess. A COLMAP model gives better ones."
+        )
     return Scene(
         root=finder.root,
         format=name,
         frames=tuple(frames),
-        bounds=extent.bounds,
-        up=extent.up,
+        bounds=listing.box or extent.bounds,
+        up=listing.up or find_up(cameras),
         near=extent.near,
         background=backdrop.colour,
         points=listing.points,
         skipped=tuple(view.listed for view in listing.views if version not in view.images),
-        assumptions=(*format_notes, *listing.assumptions, *split_notes, *frame_notes),
+        assumptions=tuple(notes),
     )
 
 

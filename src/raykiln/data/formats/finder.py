@@ -64,6 +64,11 @@ class Finder:
             path = path and self.child(path, name)
         return path
 
+    def file(self, listed: str) -> Path | None:
+        """The listed file, which is not an image."""
+        parts = _parts(listed)
+        return next(filter(None, (self.entry(*parts[i:]) for i in range(len(parts)))), None)
+
     def image(self, folder: Path, *parts: str) -> Path | None:
         """The image at that path from `folder`, whose suffix may be missing or have changed."""
         parent = self.entry(*parts[:-1], under=folder)
@@ -83,7 +88,9 @@ class Finder:
         inside = parts[len(parts) - folded[::-1].index(home) :] if home in folded else parts
         folders = self.numbered_folders(home)
         found = {factor: self._by_tail(folder, inside) for factor, folder in folders.items()}
-        found[1] = self._as_listed(listed) or self._by_tail(self.root, parts) or found.get(1)
+        found[1] = self._as_listed(listed) or self._by_tail(self.root, parts, 2) or found.get(1)
+        if not any(found.values()):
+            found[1] = self.image(self.root, *parts[-1:])
         return {factor: path for factor, path in found.items() if path}
 
     def numbered_folders(self, home: str = "images") -> dict[int, Path]:
@@ -111,9 +118,10 @@ class Finder:
             return self.image(path.parent, path.name)
         return None
 
-    def _by_tail(self, folder: Path, parts: Sequence[str]) -> Path | None:
+    def _by_tail(self, folder: Path, parts: Sequence[str], shortest: int = 1) -> Path | None:
         """The image at the longest end of the path that holds, which drops a foreign prefix."""
-        tails = (self.image(folder, *parts[start:]) for start in range(len(parts)))
+        starts = range(max(len(parts) - shortest, 0) + 1)
+        tails = (self.image(folder, *parts[start:]) for start in starts)
         return next(filter(None, tails), None)
 
     def _index(self, folder: Path) -> dict[str, list[Path]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from raykiln.data.formats.finder import Finder
 from raykiln.data.formats.listing import Listing, View
+from raykiln.data.formats.ply import read_ply_points
 from raykiln.data.formats.transforms_file import Entry, Fields, read_document, read_entries
 from raykiln.data.scene import Split
 from raykiln.errors import RaykilnError
@@ -35,7 +36,14 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
     document = read_document(source)
     views = [_view(entry, finder, None) for entry in read_entries(document, source)]
     views = _with_named_splits(views, document, source, finder)
-    return Listing(source, views, up=_up(document.get("up"), source))
+    up = _up(document.get("up"), source)
+    cloud = document.get("ply_file_path")
+    if not cloud:
+        return Listing(source, views, up=up)
+    if path := finder.file(str(cloud)):
+        return Listing(source, views, up=up, points=read_ply_points(path))
+    missing = f"The point cloud {cloud} is missing, so the bounds come from the cameras alone."
+    return Listing(source, views, up=up, assumptions=(missing,))
 
 
 def _blender_files(finder: Finder) -> dict[Split, Path]:

@@ -1,0 +1,100 @@
+"""COLMAP data sets: a sparse model beside a folder of images."""
+
+from pathlib import Path
+
+import numpy as np
+
+from raykiln.data.formats import colmap_files
+from raykiln.data.formats.colmap_files import ColmapCamera, ColmapImage
+from raykiln.data.formats.finder import Finder, list_folder
+from raykiln.data.formats.listing import Intrinsics, Listing, View, rigid_pose
+from raykiln.errors import RaykilnError
+from raykiln.geometry.lenses import Lens
+
+_LENS_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+_SUPPORTED_TERMS = {"f", "fx", "fy", "cx", "cy", *_LENS_TERMS}
+_UNSUPPORTED = ("THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE", "EUCM", "EQUIRECTANGULAR")
+_ENOUGH_POINTS = 200
+
+
+def find_colmap(finder: Finder) -> Path | None:
+    """The folder that holds the model, or numbered models."""
+    places = finder.entry("sparse"), finder.entry("colmap", "sparse"), finder.root
+    return next((place for place in places if place and _models(place, finder)), None)
+
+
+def read_colmap(source: Path, finder: Finder) -> Listing:
+    models = {
+        model: colmap_files.read_images(_required(model, "images", finder))
+        for model in _models(source, finder)
+    }
+    model = max(models, key=lambda folder: len(models[folder]))
+    cameras_file = _required(model, "cameras", finder)
+    images_file = _required(model, "images", finder)
+    cameras = colmap_files.read_cameras(cameras_file)
+    views = []
+    for image in sorted(models[model]):
+        if image.camera not in cameras:
+            raise RaykilnError(
+                f"{images_file}: {image.name} uses camera {image.camera}, "
+                f"which is not in {cameras_file.name}."
+            )
+        intrinsics = _intrinsics(cameras[image.camera], f"{cameras_file}, camera {image.camera}")
+        pose = _world_from_camera(image, f"{images_file}, image {image.name}")
+        files = finder.versions(f"images/{image.name}")
+        views.append(View(image.name, pose, intrinsics, files, mask=finder.mask_beside(image.name)))
+    several = f"There are {len(models)} COLMAP models. The one with most images is used: {model}"
+    return Listing(
+        images_file,
+        views,
+        posed_as="stored",
+        points=_points(model, finder),
+        assumptions=(several,) if len(models) > 1 else (),
+    )
+
+
+def _models(place: Path, finder: Finder) -> list[Path]:
+    folders = [*(path for path in list_folder(place) if path.name.isdigit()), place]
+    return [folder for folder in folders if _file(folder, "cameras", finder)]
+
+
+def _file(model: Path, name: str, finder: Finder) -> Path | None:
+    return finder.child(model, f"{name}.bin") or finder.child(model, f"{name}.txt")
+
+
+def _required(model: Path, name: str, finder: Finder) -> Path:
+    if path := _file(model, name, finder):
+        return path
+    raise RaykilnError(f"{model} has no {name}.bin or {name}.txt.")
+
+
+def _intrinsics(camera: ColmapCamera, source: str) -> Intrinsics:
+    values = camera.parameters
+    # With its own terms at zero, a model such as FULL_OPENCV is one of ours.
+    if camera.model in _UNSUPPORTED or any(values[key] for key in values.keys() - _SUPPORTED_TERMS):
+        raise RaykilnError(
+            f"{source}: the {camera.model} lens is not supported. Pinhole, radial, OpenCV and "
+            "OpenCV fisheye lenses are; `colmap image_undistorter` converts the others."
+        )
+    k1, k2, k3, k4, p1, p2 = (values.get(term, 0.0) for term in _LENS_TERMS)
+    lens = Lens(k1, k2, k3, k4, p1, p2, fisheye=camera.model.endswith("FISHEYE"))
+    fx, fy = values.get("fx", values.get("f")), values.get("fy", values.get("f"))
+    return Intrinsics(source, camera.size, fx, fy, values["cx"], values["cy"], lens=lens)
+
+
+def _world_from_camera(image: ColmapImage, source: str) -> np.ndarray:
+    quaternion, translation = np.split(np.array(image.camera_from_world), [4])
+    with np.errstate(all="ignore"):  # rigid_pose names what is not finite
+        w, x, y, z = quaternion / np.linalg.norm(quaternion)
+        cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+        rotation = np.eye(3) + 2 * cross @ (w * np.eye(3) + cross)
+        return rigid_pose(np.column_stack([rotation.T, -rotation.T @ translation]), source)
+
+
+def _points(model: Path, finder: Finder) -> np.ndarray | None:
+    path = _file(model, "points3D", finder)
+    if path is None:
+        return None
+    positions, sightings = colmap_files.read_points(path)
+    sure = sightings > 2  # a false match between two images still makes a point
+    return positions[sure] if sure.sum() >= _ENOUGH_POINTS else positions
