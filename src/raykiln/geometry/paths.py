@@ -1,0 +1,153 @@
+"""Camera paths fitted to the cameras that saw a scene. They use those cameras' size and zoom."""
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raykiln.geometry.bounds import Bounds, Vector
+from raykiln.geometry.camera import Camera
+from raykiln.geometry.splines import interpolate, quaternion_of, spread
+
+_WIDEST_GAP = math.radians(120)
+"""An orbit crosses no wider gap between cameras: nothing is known of that side."""
+_FORWARD_FACING = math.cos(math.radians(25))
+_TOUR_STOPS = 24
+
+
+def typical(cameras: Sequence[Camera]) -> Camera:
+    """Of the cameras of the commonest size, the one with the median focal length."""
+    size = Counter((camera.width, camera.height) for camera in cameras).most_common(1)[0][0]
+    alike = sorted((c for c in cameras if (c.width, c.height) == size), key=lambda c: c.fx)
+    return alike[len(alike) // 2]
+
+
+def reframe(camera: Camera, width: int, height: int) -> Camera:
+    """The same view at another size. At another shape it shows more, and is never stretched."""
+    if same_shape(camera, width, height):
+        return camera.resized(width, height)
+    scale = min(width / camera.width, height / camera.height)
+    cx = width / 2 + scale * (camera.cx - camera.width / 2)
+    cy = height / 2 + scale * (camera.cy - camera.height / 2)
+    fx, fy = scale * camera.fx, scale * camera.fy
+    return dataclasses.replace(camera, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
+
+
+def same_shape(camera: Camera, width: int, height: int) -> bool:
+    """Whether the two sizes have one aspect ratio, but for the rounding of the smaller."""
+    slack = max(camera.width, camera.height, width, height)
+    return abs(camera.width * height - camera.height * width) <= slack
+
+
+def pinhole(like: Camera, pose: np.ndarray) -> Camera:
+    """A centred camera with no distortion, of the size and zoom of another."""
+    return Camera(pose, like.width, like.height, like.fx, like.fy, like.width / 2, like.height / 2)
+
+
+def _aim(like: Camera, position: ArrayLike, target: ArrayLike, up: ArrayLike) -> Camera:
+    return pinhole(like, Camera.looking_at(position, target, up).world_from_camera)
+
+
+def focus(cameras: Sequence[Camera], bounds: Bounds) -> np.ndarray:
+    """The point nearest to all the optical axes. Where they are parallel, the box decides."""
+    across = np.array([np.eye(3) - np.outer(c.forward, c.forward) for c in cameras])
+    offsets = np.array([camera.position - bounds.centre for camera in cameras])
+    pull = np.einsum("nij,nj->i", across, offsets) / len(cameras)
+    point = bounds.centre + np.linalg.solve(across.mean(0) + 1e-3 * np.eye(3), pull)
+    return np.clip(point, bounds.low, bounds.high)
+
+
+def faces_forward(cameras: Sequence[Camera]) -> bool:
+    """Whether the cameras all look much the same way, so that a spiral suits them."""
+    forwards = np.array([camera.forward for camera in cameras]).reshape(-1, 3)
+    mean = forwards.sum(0)
+    return bool(len(cameras) and (forwards @ mean > _FORWARD_FACING * np.linalg.norm(mean)).all())
+
+
+def orbit(cameras: Sequence[Camera], bounds: Bounds, up: Vector, count: int) -> list[Camera]:
+    """A loop round the subject, at the cameras' median distance and elevation.
+
+    If they saw only one side, it swings to and fro over that. With no cameras it frames the box.
+    """
+    zenith = np.asarray(up) / np.linalg.norm(up)
+    east = np.cross(zenith, np.eye(3)[np.abs(zenith).argmin()])
+    east /= np.linalg.norm(east)
+    axes = np.array([east, np.cross(zenith, east), zenith])
+    turns = math.tau * np.arange(count) / count
+    if cameras:
+        like, centre = typical(cameras), focus(cameras, bounds)
+        x, y, z = axes @ np.array([camera.position - centre for camera in cameras]).T
+        distance = float(np.median(np.sqrt(x * x + y * y + z * z))) or bounds.radius
+        elevation = float(np.median(np.arctan2(z, np.hypot(x, y))))
+        azimuths = _sweep(np.arctan2(y, x), turns)
+    else:
+        like, centre = Camera.looking_at(-east, (0, 0, 0)), bounds.centre
+        distance, elevation, azimuths = 4 * bounds.radius, math.radians(25), turns
+    level, height = math.cos(elevation), np.full(count, math.sin(elevation))
+    circle = np.column_stack([level * np.cos(azimuths), level * np.sin(azimuths), height])
+    return [_aim(like, centre + distance * offset, centre, zenith) for offset in circle @ axes]
+
+
+def _sweep(seen: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    ordered = np.sort(seen)
+    gaps = np.diff(ordered, append=ordered[0] + math.tau)
+    if gaps.max() <= _WIDEST_GAP or len(seen) < 3:
+        return seen[0] + turns
+    middle = ordered[gaps.argmax()] + gaps.max() / 2 + math.pi
+    return middle + 0.45 * (math.tau - gaps.max()) * np.sin(turns)
+
+
+def spiral(cameras: Sequence[Camera], bounds: Bounds, count: int) -> list[Camera]:
+    """Two loops about the mean pose, within the cameras' spread, easing in and out once."""
+    poses = np.array([camera.world_from_camera for camera in cameras])
+    _, down, forward, middle = poses[:, :3].mean(0).T
+    if np.linalg.norm(forward) < 1e-3:
+        _, down, forward, _ = poses[0, :3].T
+    axes = Camera.looking_at(middle, middle + forward, -down).world_from_camera[:3, :3]
+    radii = 0.8 * np.percentile(np.abs((poses[:, :3, 3] - middle) @ axes), 90, axis=0)
+    depth = max((focus(cameras, bounds) - middle) @ axes[:, 2], 3 * radii.max()) or bounds.radius
+    turns = 2 * math.tau * np.arange(count) / count
+    loops = radii * np.column_stack([np.cos(turns), -np.sin(turns), np.sin(turns / 2)])
+    like, target = typical(cameras), middle + depth * axes[:, 2]
+    return [_aim(like, middle + axes @ offset, target, -axes[:, 1]) for offset in loops]
+
+
+def spread_out(cameras: Sequence[Camera], most: int) -> tuple[list[Camera], np.ndarray]:
+    """Up to `most` cameras, each the least like those before it, and how unlike each pair is."""
+    positions = np.array([camera.position for camera in cameras]) / spread(cameras)
+    turns = np.array([quaternion_of(camera.world_from_camera[:3, :3]) for camera in cameras])
+
+    def distances_from(number: int) -> np.ndarray:
+        angles = 2 * np.arccos(np.abs(turns @ turns[number]).clip(max=1))
+        return np.hypot(np.linalg.norm(positions - positions[number], axis=1), angles)
+
+    chosen, rows = [0], [distances_from(0)]
+    while len(chosen) < min(most, len(cameras)):
+        chosen.append(int(np.min(rows, axis=0).argmax()))
+        rows.append(distances_from(chosen[-1]))
+    return [cameras[number] for number in chosen], np.array(rows)[:, chosen]
+
+
+def tour(cameras: Sequence[Camera], count: int) -> list[Camera]:
+    """A short, smooth route through up to 24 well-spread cameras, whatever their order."""
+    like, (stops, distances) = typical(cameras), spread_out(cameras, _TOUR_STOPS)
+    route = [pinhole(like, stops[stop].world_from_camera) for stop in _short_route(distances)]
+    return interpolate(route, count)
+
+
+def _short_route(distances: np.ndarray) -> list[int]:
+    """Reverse parts of an open route for as long as that shortens it (2-opt)."""
+    free_end = len(distances)
+    costs = np.pad(distances, (0, 1))
+    route = np.array([free_end, *range(free_end), free_end])
+    while True:
+        here, there = route[:-1], route[1:]
+        legs = costs[here, there]
+        gains = legs + legs[:, None] - costs[np.ix_(here, here)] - costs[np.ix_(there, there)]
+        first, last = np.unravel_index(np.triu(gains, 1).argmax(), gains.shape)
+        if first == last or gains[first, last] < 1e-6:
+            return route[1:-1].tolist()
+        route[first + 1 : last + 1] = route[last:first:-1]
