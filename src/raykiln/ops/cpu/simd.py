@@ -117,6 +117,7 @@ _define_arithmetic("mul", "fmul", "mul")
 _define_arithmetic("truediv", "fdiv", "")
 _define_arithmetic("and", "", "and_")
 _define_arithmetic("or", "", "or_")
+_define_arithmetic("xor", "", "xor")
 _define_arithmetic("lshift", "", "shl")
 _define_arithmetic("rshift", "", "lshr")
 _define_comparison(operator.lt, "<")
@@ -292,3 +293,76 @@ def lowest_bit(_typing: Any, bits: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
 
     return types.int64(types.int64), emit
+
+
+def _suffix(kind: VectorType) -> str:
+    return f"v{kind.lanes}{_ELEMENTS[kind.element].intrinsic_name}"
+
+
+def picker(order: Any) -> Any:
+    """An intrinsic that makes a new vector of the lanes numbered in `order`."""
+    return _unary(
+        lambda kind: VectorType(kind.element, len(order)),
+        lambda builder, v, _out: _shuffle(builder, v, v, order),
+    )
+
+
+@intrinsic
+def load_floats(_typing: Any, array: Any, index: Any) -> Any:
+    """LANES floats, from float32 or from the bits of float16, which Numba knows as uint16."""
+    kind = VectorType(types.float32, LANES)
+    stored = ir.VectorType(ir.HalfType(), LANES) if array.dtype == types.uint16 else kind.llvm
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        pointer = _address(context, builder, array, values[0], values[1], LANES)
+        loaded = builder.load(builder.bitcast(pointer, stored.as_pointer()), align=2)
+        return loaded if stored == kind.llvm else builder.fpext(loaded, kind.llvm)
+
+    return kind(array, types.intp), emit
+
+
+@intrinsic
+def gather_where(_typing: Any, mask: Any, array: Any, indices: Any, otherwise: Any) -> Any:
+    """array[indices] in the lanes of `mask`. The other lanes touch no memory."""
+    kind = VectorType(array.dtype, indices.lanes)
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        chosen, offsets = values[0], values[2]
+        for lane in map(_INT, range(kind.lanes) if CHECKED else ()):
+            with builder.if_then(builder.extract_element(chosen, lane)):
+                index = builder.sext(builder.extract_element(offsets, lane), cgutils.intp_t)
+                _address(context, builder, array, values[1], index, 1)
+        data = context.make_array(array)(context, builder, values[1]).data
+        pointers = builder.gep(data, [offsets], source_etype=_ELEMENTS[kind.element])
+        pointers.type = ir.VectorType(data.type, kind.lanes)
+        rest = _widen(context, builder, values[3], otherwise, kind)
+        name = f"llvm.masked.gather.{_suffix(kind)}.v{kind.lanes}p0"
+        return _call(builder, name, kind.llvm, [pointers, _INT(4), chosen, rest])
+
+    return kind(mask, array, indices, otherwise), emit
+
+
+@intrinsic
+def store_packed(_typing: Any, mask: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Store the lanes of `mask` side by side, and return the index after the last."""
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        pointer = _address(context, builder, array, values[1], values[2], vector.lanes)
+        name = f"llvm.masked.compressstore.{_suffix(vector)}"
+        _call(builder, name, ir.VoidType(), [values[3], pointer, values[0]])
+        bits = builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), cgutils.intp_t)
+        return builder.add(values[2], builder.ctpop(bits))
+
+    return types.intp(mask, array, types.intp, vector), emit
+
+
+@intrinsic
+def raise_to(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """An atomic maximum of positive float32s, which are ordered as their bits are."""
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        pointer = _address(context, builder, array, values[0], values[1], 1)
+        bits = builder.bitcast(values[2], _INT)
+        builder.atomic_rmw("max", builder.bitcast(pointer, _INT.as_pointer()), bits, "monotonic")
+
+    return types.void(array, types.intp, types.float32), emit

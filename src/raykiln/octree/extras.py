@@ -1,0 +1,88 @@
+"""The keys that raykiln adds to svox's file."""
+
+import json
+
+import numpy as np
+import torch
+
+from raykiln.errors import RaykilnError
+from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.models.renderer import Staging
+from raykiln.octree.archive import Archive
+from raykiln.octree.panorama import Panorama
+from raykiln.octree.tree import Octree
+
+FORMAT_VERSION = 1
+
+
+def extra_arrays(tree: Octree) -> dict[str, np.ndarray]:
+    staging = tree.staging
+    arrays = {
+        "format_version": np.array(FORMAT_VERSION, np.int64),
+        "up": np.array(staging.up, np.float32),
+        "staging": np.frombuffer(json.dumps(staging.to_json()).encode(), np.uint8),
+    }
+    if staging.cameras:
+        first = staging.cameras[0]
+        intrinsics = first.width, first.height, first.fx, first.fy, first.cx, first.cy
+        arrays["camera"] = np.ascontiguousarray(first.world_from_camera, np.float32)
+        arrays["camera_intrinsics"] = np.array(intrinsics, np.float32)
+    if tree.panorama:
+        arrays["panorama"] = tree.panorama.pixels.contiguous().numpy()
+        arrays["panorama_sphere"] = tree.panorama.sphere.numpy()
+    return arrays
+
+
+def check_version(archive: Archive) -> None:
+    version = int(archive.read("format_version", "iu", ())) if "format_version" in archive else 1
+    if version > FORMAT_VERSION:
+        raise RaykilnError(
+            f"{archive.path} has format version {version}, and this raykiln reads up to "
+            f"{FORMAT_VERSION}. Upgrade raykiln to open it."
+        )
+
+
+def read_staging(archive: Archive, box: Bounds) -> Staging:
+    if "staging" not in archive:
+        up = archive.read_finite("up", (3,)) if "up" in archive else np.array([0, 0, 1])
+        if not up.any():
+            raise archive.fault("up", "has no length")
+        return Staging(box, as_vector(up / np.linalg.norm(up)), ())
+    text = archive.read("staging", "u", (None,)).tobytes()
+    try:
+        staging = Staging.from_json(json.loads(text))
+        if _is_sound(staging):
+            return staging
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+        pass
+    raise archive.fault("staging", "does not describe a scene and its cameras")
+
+
+def _is_sound(staging: Staging) -> bool:
+    numbers = [*staging.up, *staging.bounds.low, *staging.bounds.high]
+    for camera in staging.cameras:
+        sizes = camera.width, camera.height
+        if not all(isinstance(size, int) and 0 < size <= 2**15 for size in sizes):
+            return False
+        if camera.world_from_camera.shape != (4, 4) or min(camera.fx, camera.fy) <= 0:
+            return False
+        numbers += [*camera.world_from_camera.flat, camera.fx, camera.fy, camera.cx, camera.cy]
+        numbers += camera.lens.coefficients
+    return (
+        bool(np.isfinite(numbers).all() and (staging.bounds.size > 0).all())
+        and any(as_vector(staging.up))
+        and isinstance(staging.data, str | None)
+        and isinstance(staging.data_settings, dict | None)
+    )
+
+
+def read_panorama(archive: Archive) -> Panorama | None:
+    if "panorama" not in archive:
+        return None
+    pixels = archive.read("panorama", "u", (None, None, 3))
+    if pixels.dtype != np.uint8 or not pixels.size:
+        raise archive.fault("panorama", "must be a picture of uint8")
+    sphere = archive.read_finite("panorama_sphere", (4,))
+    if sphere[3] <= 0:
+        raise archive.fault("panorama_sphere", "must have a positive radius")
+    return Panorama(torch.from_numpy(pixels), torch.from_numpy(sphere))

@@ -1,0 +1,80 @@
+"""An octree as a Renderer."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.lenses import Lens
+from raykiln.models.renderer import Picture, Traced
+from raykiln.octree.npz import read_octree
+from raykiln.octree.panorama import look_up
+from raykiln.octree.tree import Octree
+from raykiln.ops.trace import STEP, STOP, TraceTree, pack_colour, prepare, trace, trace_view
+from raykiln.runtime.devices import Compute
+
+
+def traceable(tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP) -> TraceTree:
+    lobes = tree.lobes
+    if lobes is None:  # RGBA's basis is the constant 1, which is a Gaussian of no sharpness
+        lobes = torch.zeros(tree.terms, 4 if tree.basis == "RGBA" else 0)
+    tensors = tree.cells, tree.density, pack_colour(tree.coefficients), tree.placement, lobes
+    cells, density, colour, placement, lobes = (
+        tensor.to(compute.device).contiguous() for tensor in tensors
+    )
+    return prepare(cells, density, colour, placement, lobes, compute.backend, step, stop)
+
+
+@functools.lru_cache(maxsize=2)
+def _pixel_directions(
+    size: tuple[int, int],
+    intrinsics: tuple[float, float, float, float],
+    lens: Lens,
+    on: torch.device,
+) -> Tensor:
+    directions = Camera(np.eye(4), *size, *intrinsics, lens).rays(on).directions
+    return directions.T.reshape(3, size[1], size[0]).contiguous()
+
+
+def view_of(camera: Camera, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The pose (3, 4), and each pixel's direction (3, H, W), which outlasts a move."""
+    pose = torch.tensor(camera.world_from_camera[:3], dtype=torch.float32, device=device)
+    size, intrinsics = (camera.width, camera.height), (camera.fx, camera.fy, camera.cx, camera.cy)
+    return pose.contiguous(), _pixel_directions(size, intrinsics, camera.lens, device)
+
+
+class OctreeRenderer:
+    def __init__(
+        self, tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP
+    ) -> None:
+        self.staging, self.compute = tree.staging, compute
+        self.tensors = traceable(tree, compute, step, stop)
+        self._panorama = tree.panorama and (
+            tree.panorama.texture().to(compute.device),
+            tree.panorama.sphere.to(compute.device),
+        )
+
+    def trace(self, rays: Rays) -> Traced:
+        """The tree alone, without its panorama."""
+        sums = trace(self.tensors, rays.to(self.compute.device), self.compute.backend)
+        return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
+
+    def render(self, camera: Camera) -> Picture:
+        pose, directions = view_of(camera, self.compute.device)
+        planes = trace_view(self.tensors, pose, directions, self.compute.backend)
+        if self._panorama:
+            pixels = planes.view(5, -1)
+            clear = (pixels[3] < 1).nonzero()[:, 0]
+            turned = (pose[:, :3] @ directions.flatten(1)[:, clear]).T
+            behind = look_up(*self._panorama, Rays(pose[None, :, 3], turned))
+            pixels[:3].index_add_(1, clear, behind.T * (1 - pixels[3, clear]))
+            pixels[3] = 1
+        planes = planes.cpu()
+        return Picture(planes[:3].permute(1, 2, 0).numpy(), planes[3].numpy(), planes[4].numpy())
+
+
+def open_octree(path: Path, compute: Compute) -> OctreeRenderer:
+    return OctreeRenderer(read_octree(path), compute)

@@ -1,0 +1,105 @@
+"""The octree in memory. Only leaves that hold something take room."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.models.renderer import Staging
+from raykiln.octree.panorama import Panorama
+
+Basis = Literal["SH", "SG", "ASG", "RGBA"]
+
+HALF_MAX = torch.finfo(torch.float16).max
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """The last Q terms of every leaf, each as a row of a table."""
+
+    colours: Tensor
+    """float16 (Q, rows, 3)"""
+    rows: Tensor
+    """uint16 (Q, L)"""
+
+    def decode(self) -> Tensor:
+        """float16 (L, 3, Q)"""
+        terms = [table[rows.int()] for table, rows in zip(self.colours, self.rows, strict=True)]
+        return torch.stack(terms, dim=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Octree:
+    """Tensors on the host, for n nodes and L filled leaves."""
+
+    cells: Tensor
+    """int32 (n, 8), by 4x + 2y + z: a later node's number, 0 if empty, or ~leaf. Root first."""
+    density: Tensor
+    """float32 (L,), per world unit."""
+    coefficients: Tensor
+    """float16 (L, 3, terms), of the colour before the sigmoid."""
+    placement: Tensor
+    """float32 (2, 3): a world point p is at placement[0] * p + placement[1] in the unit cube."""
+    staging: Staging
+    basis: Basis = "SH"
+    lobes: Tensor | None = None
+    """float32 (terms, 4) for SG, (terms, 11) for ASG."""
+    panorama: Panorama | None = None
+    codebook: Codebook | None = None
+    """Where the tree is compressed. `coefficients` holds the decoded values."""
+
+    @property
+    def leaf_count(self) -> int:
+        return len(self.density)
+
+    @property
+    def terms(self) -> int:
+        return self.coefficients.shape[-1]
+
+    @property
+    def box(self) -> Bounds:
+        return box_of(self.placement)
+
+    def pruned(self, keep: Tensor) -> Self:
+        """Only the leaves where `keep` (L,) is true, and the nodes above them. Not compressed."""
+        filled = self.cells < 0
+        cells = self.cells.clone()
+        cells[filled] = torch.where(keep, -keep.cumsum(0, dtype=torch.int32), 0)[~cells[filled]]
+        needed = torch.zeros(len(cells), dtype=torch.bool)
+        for nodes in reversed(node_levels(cells)):
+            rows = cells[nodes]
+            rows[(rows > 0) & ~needed[rows.clamp_min(0)]] = 0
+            cells[nodes], needed[nodes] = rows, rows.any(1)
+        needed[0] = True
+        values = {"density": self.density[keep], "coefficients": self.coefficients[keep]}
+        return dataclasses.replace(self, cells=keep_nodes(cells, needed), codebook=None, **values)  # type: ignore[arg-type]
+
+
+def placement_of(box: Bounds) -> Tensor:
+    scale = 1 / torch.from_numpy(box.size)
+    return torch.stack([scale, -scale * scale.new_tensor(box.low)]).float()
+
+
+def box_of(placement: Tensor) -> Bounds:
+    scale, offset = placement.double()
+    return Bounds(as_vector(-offset / scale), as_vector((1 - offset) / scale))
+
+
+def node_levels(cells: Tensor) -> list[Tensor]:
+    """The numbers of the nodes at each depth, from the root down."""
+    levels = [torch.zeros(1, dtype=torch.int32)]
+    while True:
+        rows = cells[levels[-1]]
+        if not len(below := rows[rows > 0]):
+            return levels
+        levels.append(below)
+
+
+def keep_nodes(cells: Tensor, keep: Tensor) -> Tensor:
+    """Drop nodes to which no kept node points, and renumber the rest."""
+    numbers = keep.cumsum(0, dtype=torch.int32) - 1
+    cells = cells[keep]
+    return torch.where(cells > 0, numbers[cells.clamp_min(0)], cells)

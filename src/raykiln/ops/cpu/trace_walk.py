@@ -1,0 +1,194 @@
+"""Walks a packet of rays through an octree together, one ray a lane, and lists what they hit.
+
+Only links and densities are read here. Colours, which are most of the memory, are left until the
+list is known and they can be prefetched.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raykiln.ops.cpu import simd
+from raykiln.ops.cpu.jit import array, inline, routine
+from raykiln.ops.cpu.maths import exp
+from raykiln.ops.cpu.simd import Vec, at_least, at_most, gather_where, mask_bits, where
+from raykiln.ops.trace import GROUP_TERMS, TraceTree, group_count
+
+PACKET = 32
+"""A step is a chain of gathers that wait for each other, so two vectors cost little over one."""
+LANE_NUMBERS = np.arange(PACKET, dtype=np.int32)
+
+_DIAGONAL = 3**0.5
+
+
+class Arrays(NamedTuple):
+    """A TraceTree, as kernels take it."""
+
+    cells: np.ndarray
+    grids: np.ndarray
+    density: np.ndarray
+    colour: np.ndarray
+    placement: np.ndarray
+    lobes: np.ndarray
+    levels: int
+    grid_levels: int
+    most_steps: int
+    step: float
+    stop: float
+
+
+class Packet(NamedTuple):
+    """One thread's working memory."""
+
+    rays: np.ndarray
+    """(6, PACKET): origins and directions."""
+    totals: np.ndarray
+    """(3, PACKET): the opacity, weighted distance and gain of each ray."""
+    sums: np.ndarray
+    """(PACKET, 4): weighted RGB."""
+    cotangents: np.ndarray
+    """(PACKET, 8): of RGB, of nothing, of opacity and of distance."""
+    functions: np.ndarray
+    """(terms, PACKET): the basis."""
+    basis: np.ndarray
+    """(PACKET, groups, 16): the same, laid out as a leaf's colour is."""
+    # The rest have an entry for each hit. Those of one ray are in order, front to back.
+    leaf: np.ndarray
+    lane: np.ndarray
+    weight: np.ndarray
+    length: np.ndarray
+    middle: np.ndarray
+    light: np.ndarray
+    """What is left behind the hit."""
+    rgb: np.ndarray
+    """Four floats a hit: its colour, or later the gradient of its logits."""
+
+
+def arrays_of(tree: TraceTree) -> Arrays:
+    colour = array(tree.colour)
+    return Arrays(
+        *map(array, (tree.cells, tree.index, tree.density)),
+        colour.view(np.uint16) if colour.dtype == np.float16 else colour,
+        *map(array, (tree.placement, tree.lobes)),
+        tree.levels,
+        tree.index.shape[1].bit_length() - 1,
+        min(4 * 2**tree.levels + 64, int(_DIAGONAL / tree.step) + 2),
+        float(tree.step),
+        float(tree.stop),
+    )
+
+
+def new_packet(tree: Arrays) -> Packet:
+    """Room for the longest possible walk. Pages that no walk reaches are never touched."""
+    groups, hits = group_count(len(tree.lobes)), (tree.most_steps + 1) * PACKET
+    shapes = (6, PACKET), (3, PACKET), (PACKET, 4), (PACKET, 8), (groups * GROUP_TERMS, PACKET)
+    return Packet(
+        *(np.zeros(shape, np.float32) for shape in (*shapes, (PACKET, groups, 16))),
+        *np.empty((2, hits), np.int32),
+        *np.empty((4, hits), np.float32),
+        np.empty(4 * hits, np.float32),
+    )
+
+
+@inline
+def row(table: np.ndarray, number: int) -> Vec:
+    return simd.load(table, number * PACKET, PACKET)
+
+
+@inline
+def set_row(table: np.ndarray, number: int, vector: Vec) -> None:
+    simd.store(table, number * PACKET, vector)
+
+
+@inline
+def _mirrored(tree: Arrays, packet: Packet, axis: int, heading: Vec) -> tuple[Vec, Vec, Vec]:
+    """Start, speed and octant bit on one axis, mirrored so that the ray goes up it."""
+    start = row(packet.rays, axis) * tree.placement[0, axis] + tree.placement[1, axis]
+    backwards = heading < 0
+    bit = simd.to_int(where(backwards, simd.splat(4 >> axis, PACKET), 0))
+    return where(backwards, 1 - start, start), at_least(simd.absolute(heading), 1e-12), bit
+
+
+@inline
+def _voxel(position: Vec, side: int) -> Vec:
+    return simd.to_int(at_most(at_least(position, 0), side - 1))
+
+
+@inline
+def _find(tree: Arrays, live: Vec, octant: Vec, x: Vec, y: Vec, z: Vec) -> tuple[Vec, Vec, Vec]:
+    """What voxels hold (0 or ~leaf); it goes on for `run` cells, each `1 << shift` voxels long."""
+    bits, below = tree.grid_levels, tree.levels - tree.grid_levels
+    place = ((octant << bits | x >> below) << bits | y >> below) << bits | z >> below
+    entry = gather_where(live, tree.grids, place, -1)
+    inner = entry > -1
+    cell, run, shift = where(inner, entry, 0), where(inner, 1, 0 - entry), (entry & 0) + below
+    while mask_bits(inner):
+        below -= 1
+        slot = ((x >> below & 1) << 2 | (y >> below & 1) << 1 | z >> below & 1) ^ octant
+        cell = gather_where(inner, tree.cells, cell << 3 | slot, cell)
+        shift = where(inner, below, shift)
+        inner = cell > 0
+    return cell, run, shift
+
+
+@routine
+def walk(tree: Arrays, packet: Packet, for_gradients: bool) -> int:
+    """Fill the packet's totals and its list of hits, and return how many there are."""
+    dx = row(packet.rays, 3) * tree.placement[0, 0]
+    dy = row(packet.rays, 4) * tree.placement[0, 1]
+    dz = row(packet.rays, 5) * tree.placement[0, 2]
+    stretch = 1 / simd.sqrt(dx * dx + dy * dy + dz * dz)
+    x0, dx, x_bit = _mirrored(tree, packet, 0, dx * stretch)
+    y0, dy, y_bit = _mirrored(tree, packet, 1, dy * stretch)
+    z0, dz, z_bit = _mirrored(tree, packet, 2, dz * stretch)
+    octant, per_x, per_y, per_z = x_bit | y_bit | z_bit, 1 / dx, 1 / dy, 1 / dz
+    enter = 0 - at_most(at_most(at_most(x0 * per_x, y0 * per_y), z0 * per_z), 0)
+    leave = at_most(at_most((1 - x0) * per_x, (1 - y0) * per_y), (1 - z0) * per_z)
+    end = leave - enter
+
+    # From here on positions are in voxels, and distances run from the entry.
+    side = 1 << tree.levels
+    x0, y0, z0 = (x0 + enter * dx) * side, (y0 + enter * dy) * side, (z0 + enter * dz) * side
+    dx, dy, dz = dx * side, dy * side, dz * side
+    per_x, per_y, per_z = per_x / side, per_y / side, per_z / side
+    at, distance, light = simd.splat(0, PACKET), simd.splat(0, PACKET), simd.splat(1, PACKET)
+    live, count = (at < end) & (stretch > 0) & (x0 + y0 + z0 + stretch < np.inf), 0
+    for _ in range(tree.most_steps):
+        if not mask_bits(live):
+            break
+        x, y, z = _voxel(x0 + at * dx, side), _voxel(y0 + at * dy, side), _voxel(z0 + at * dz, side)
+        cell, run, shift = _find(tree, live, octant, x, y, z)
+        exit_x = (simd.to_float((x >> shift) + run << shift) - x0) * per_x
+        exit_y = (simd.to_float((y >> shift) + run << shift) - y0) * per_y
+        exit_z = (simd.to_float((z >> shift) + run << shift) - z0) * per_z
+        after = at_least(at_most(at_most(exit_x, exit_y), exit_z), at) + tree.step
+        if mask_bits(cell < 0):
+            leaf = cell ^ -1
+            density = gather_where(cell < 0, tree.density, leaf, 0)
+            hit, length = density > 0, (after - at) * stretch
+            behind = where(hit, light * exp(0 - density * length), light)
+            weight, middle = light - behind, (enter + (at + after) * 0.5) * stretch
+            distance, light = where(hit, distance + weight * middle, distance), behind
+            if for_gradients:
+                simd.store_packed(hit, packet.length, count, length)
+                simd.store_packed(hit, packet.middle, count, middle)
+                simd.store_packed(hit, packet.light, count, light)
+            simd.store_packed(hit, packet.lane, count, row(LANE_NUMBERS, 0))
+            simd.store_packed(hit, packet.weight, count, weight)
+            count = simd.store_packed(hit, packet.leaf, count, leaf)
+        at = after
+        live = live & (at < end) & (light > tree.stop)
+    set_row(packet.totals, 0, where(light > tree.stop, 1 - light, 1))
+    set_row(packet.totals, 1, distance)
+    set_row(packet.totals, 2, where(light > tree.stop, 1, 1 / (1 - light)))
+    return count
+
+
+@inline
+def load_rays(packet: Packet, origins: np.ndarray, directions: np.ndarray, first: int) -> None:
+    """Lanes past the last ray get no direction, and so hit nothing."""
+    present = row(LANE_NUMBERS, 0) < len(origins) - first
+    for axis in range(3):
+        places = (row(LANE_NUMBERS, 0) + first) * 3 + axis
+        set_row(packet.rays, axis, gather_where(present, origins, places, np.nan))
+        set_row(packet.rays, 3 + axis, gather_where(present, directions, places, np.nan))
