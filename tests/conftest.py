@@ -3,10 +3,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import raykiln  # noqa: F401  (sets OpenMP's wait policy before PyTorch loads)
+import raykiln
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+pytest_plugins = ["tests.scenes"]
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -21,3 +23,11 @@ def real_data():
         return REAL_DATA / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_scene, tmp_path_factory):
+    """A run folder trained on `tiny_scene`. Tests that would change it take a copy."""
+    folder = tmp_path_factory.mktemp("run")
+    raykiln.train(tiny_scene, folder, steps=400, batch_samples=8192, log2_entries=14)
+    return folder

@@ -20,6 +20,9 @@ __all__ = ["Camera", "RaykilnError"]
 
 _HOMES = {
     "Camera": "geometry.camera",
+    "Field": "models.field",
+    "load": "api.load",
+    "train": "api.train",
 }
 
 

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import tyro
 
+from raykiln.settings.values import values_of
+
 T = TypeVar("T")
 
 
@@ -26,7 +28,7 @@ def parse(command: type[T], name: str, arguments: Sequence[str]) -> T:
 
 def keywords(command: Command, settings: type) -> dict[str, Any]:
     """The options that belong to `settings`, as keywords for a public verb."""
-    return {field.name: getattr(command, field.name) for field in dataclasses.fields(settings)}
+    return values_of(command, settings)
 
 
 def show(command: Command, report: Mapping[str, Any], summary: str) -> None:

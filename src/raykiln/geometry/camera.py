@@ -68,6 +68,11 @@ class Camera:
     def forward(self) -> np.ndarray:
         return self.world_from_camera[:3, 2]
 
+    def is_like(self, other: "Camera") -> bool:
+        """Whether the two have one size, and one pose but for rounding."""
+        same_size = (self.width, self.height) == (other.width, other.height)
+        return same_size and np.allclose(self.world_from_camera, other.world_from_camera, atol=1e-5)
+
     def resized(self, width: int, height: int) -> Self:
         """The camera of the same picture, stretched to another size."""
         x, y = width / self.width, height / self.height

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 
 from raykiln.errors import RaykilnError
+from raykiln.settings.values import require_one_of
 
 Backend = Literal["reference", "cpu", "cuda"]
 
@@ -32,5 +33,6 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def choose_compute(device: str = "auto", backend: str = "auto") -> Compute:
+    require_one_of("backend", backend, ("auto", "reference"))
     chosen = choose_device(device)
     return Compute(chosen, "cpu" if chosen.type == "cpu" and backend == "auto" else "reference")

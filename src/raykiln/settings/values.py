@@ -1,5 +1,6 @@
 """Checks and conversions that all settings share."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterable
@@ -12,6 +13,11 @@ _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def values_of(settings: object, kind: type) -> dict[str, Any]:
+    """The fields that `settings` inherits from the dataclass `kind`."""
+    return {field.name: getattr(settings, field.name) for field in dataclasses.fields(kind)}
 
 
 def parse_size(text: str | int, name: str) -> int:

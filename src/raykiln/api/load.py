@@ -1,0 +1,38 @@
+"""Opening what was trained or baked."""
+
+from pathlib import Path
+
+from raykiln.data.read import read_scene
+from raykiln.data.scene import Scene
+from raykiln.errors import RaykilnError
+from raykiln.models.field import Field
+from raykiln.models.renderer import Renderer, Staging
+from raykiln.runs.folder import RunFolder
+from raykiln.runtime.devices import choose_compute
+from raykiln.settings.data import DataSettings
+from raykiln.training.saved import SavedRun
+
+
+def load(
+    path: str | Path, *, device: str = "auto", backend: str = "auto", field: Field | None = None
+) -> Renderer:
+    """Open a run folder or an octree `.npz`. A run of your own field needs one as `field`."""
+    path, compute = Path(path), choose_compute(device, backend)
+    if path.suffix.lower() == ".npz" and not path.is_dir():
+        from raykiln.octree.renderer import open_octree
+
+        return open_octree(path, compute)
+    if path.is_file() and path == RunFolder(path.parent).checkpoint:
+        path = path.parent
+    return SavedRun(RunFolder(path)).model(compute, field).eval()
+
+
+def scene_of(staging: Staging, data: str | Path | None) -> Scene:
+    """The data set at `data`, or else where the model was trained, read as it was then."""
+    if data is None:
+        if staging.data is None:
+            raise RaykilnError("This model does not say what it was trained on. Give --data.")
+        if not Path(staging.data).exists():
+            raise RaykilnError(f"The data set is no longer at {staging.data}. Give --data.")
+        data = staging.data
+    return read_scene(Path(data), DataSettings(**(staging.data_settings or {})))  # type: ignore[arg-type]

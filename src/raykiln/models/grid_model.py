@@ -1,0 +1,53 @@
+"""The hash-grid model on its fast path."""
+
+from functools import cached_property
+
+from torch import Tensor, nn
+
+from raykiln.geometry.camera import Rays
+from raykiln.models.grid_field import GridField
+from raykiln.models.marched import MarchedModel
+from raykiln.models.model import whole_spans
+from raykiln.models.renderer import Traced
+from raykiln.ops.adam import scatter_adam
+from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
+
+_HEADROOM = 3
+"""The ray count follows the samples a round late, so a step may have more than it aims for."""
+
+
+class GridModel(MarchedModel):
+    field: GridField
+    rays_per_chunk = 2**20
+
+    @cached_property
+    def _fast(self) -> FastPath:
+        capacity = _HEADROOM * self.recipe.learning.batch
+        return FastPath(self.field.fused(), capacity, self.compute.backend)
+
+    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
+        radius = self.staging.bounds.radius
+        sums = self._fast.render(self._local(rays), spans / radius, self.lattice, self.cutoffs)
+        return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * radius)
+
+    def learned(self) -> dict[str, nn.Parameter]:
+        field = self.field
+        return {"field.trunk": field.trunk, "field.head": field.head, "field.codes": field.codes}
+
+    def gradients(self, batch: Batch) -> Gradients:
+        learning = self.recipe.learning
+        return self._fast.gradients(
+            batch._replace(rays=self._local(batch.rays)),
+            whole_spans(len(batch.jitter), self.compute.device),
+            self.lattice,
+            self.cutoffs,
+            Loss(learning.huber, learning.distortion, learning.near_fade),
+            learning.backward_share,
+        )
+
+    def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
+        super().apply_gradients(gradients, step, fraction)
+        assert gradients.sparse is not None
+        table, layout = self.field.table, self.field.layout
+        moments, adam = self._adam("field.table", table, step, fraction)
+        scatter_adam(table, layout, gradients.sparse, moments, adam, self.compute.backend)

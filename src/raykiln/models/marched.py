@@ -1,0 +1,158 @@
+"""Any field, marched through an occupancy grid and trained by autograd."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import contract, cross_box
+from raykiln.geometry.camera import Rays
+from raykiln.models import losses
+from raykiln.models.field import Field
+from raykiln.models.model import Model, whole_spans
+from raykiln.models.occupancy import Occupancy
+from raykiln.models.recipe import Recipe
+from raykiln.models.renderer import Staging, Traced
+from raykiln.ops.composite import composite, owners_of
+from raykiln.ops.fused import Batch, Cutoffs
+from raykiln.ops.march import Samples, march
+from raykiln.runtime.devices import Compute
+
+_WARM_UP_STEPS = 20
+_FINAL_RATE = 0.02
+"""Of the peak."""
+_FEWEST_RAYS = 64
+
+
+class Shaded(NamedTuple):
+    samples: Samples
+    owners: Tensor
+    t: Tensor
+    weights: Tensor
+    colours: Tensor
+
+    def sum(self, values: Tensor) -> Tensor:
+        """(R, C): each ray's weighted sum of the samples' values (N, C)."""
+        sums = values.new_zeros(len(self.samples.offsets) - 1, values.shape[1])
+        return sums.index_add(0, self.owners, self.weights[:, None] * values)
+
+
+class MarchedModel(Model):
+    ray_count: Tensor
+    batch_samples: Tensor
+
+    def __init__(
+        self, field: Field, recipe: Recipe, cells: Tensor, staging: Staging, compute: Compute
+    ) -> None:
+        super().__init__(field, staging, compute)
+        self.recipe = recipe
+        self.occupancy = Occupancy(recipe.marching, staging.bounds, cells)
+        self.register_buffer("batch_samples", torch.tensor(recipe.learning.first_batch))
+        self.register_buffer("ray_count", (self.batch_samples // 128).clamp_min(_FEWEST_RAYS))
+        self.to(compute.device)
+        self._read_occupancy()
+        self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
+
+    def _read_occupancy(self) -> None:
+        self.lattice = self.occupancy.lattice()
+        faintest = float(self.occupancy.threshold * self.occupancy.step)
+        self.cutoffs = Cutoffs(self.recipe.marching.cull * faintest, self.recipe.learning.stop)
+
+    @property
+    def step(self) -> float:
+        return float(self.occupancy.step) * self.staging.bounds.radius
+
+    @property
+    def rays_per_step(self) -> int:
+        return int(self.ray_count)
+
+    def learning_rate(self, name: str, step: int, fraction: float) -> float:
+        learning = self.recipe.learning
+        peak = learning.rate if name == "field.table" else learning.network_rate
+        cosine = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * fraction)) / 2
+        return peak * cosine * min(step / _WARM_UP_STEPS, 1)
+
+    def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
+        learning = self.recipe.learning
+        batch = round(learning.first_batch + (learning.batch - learning.first_batch) * fraction)
+        self.batch_samples.fill_(batch)
+        self.occupancy.refine(fraction)
+        if step >= self.round_steps:
+            eagerness = 1 + 4 / (1 + (step / 300) ** 2)  # most cells empty early on
+            count = self.recipe.marching.refresh * eagerness * batch * self.round_steps
+            self.occupancy.refresh(self.field, math.ceil(count), step, random)
+        self._read_occupancy()
+
+    def end_round(self, samples_per_step: float) -> None:
+        batch, rays = int(self.batch_samples), self.rays_per_step
+        wanted = rays * min(batch / max(samples_per_step, 1), 2)
+        self.ray_count.fill_(max(round(min(wanted, batch)), _FEWEST_RAYS))
+
+    def warm_up(self, batch: Batch) -> None:
+        super().warm_up(batch)
+        with torch.no_grad():
+            self.field.density(batch.rays.origins)
+
+    def occupied(self, points: Tensor) -> Tensor:
+        local, (low, high) = self.staging.bounds.to_local(points), self.lattice.box
+        inside = ((local >= low) & (local <= high)).all(-1)
+        return inside & self.lattice.contains(contract(local, self.lattice.shell))
+
+    def _local(self, rays: Rays) -> Rays:
+        return Rays(self.staging.bounds.to_local(rays.origins), rays.directions)
+
+    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
+        shaded = self._shade(rays, spans.new_full((len(spans),), 0.5), spans, None)
+        t = shaded.t[:, None] * self.staging.bounds.radius
+        sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
+        return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor, int]:
+        learning = self.recipe.learning
+        spans = whole_spans(len(batch.jitter), self.compute.device)
+        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames)
+        # Summing each sample's lead over the background also accounts for the light left over.
+        seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
+        errors = seen - batch.targets
+        loss = losses.huber(errors, learning.huber)
+        if learning.distortion:
+            offsets, steps = shaded.samples
+            spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
+            loss = loss + learning.distortion / self.lattice.steps * spread
+        return (loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t)
+
+    def _shade(self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None) -> Shaded:
+        """Density is found twice: without a graph for all samples, then for the visible ones."""
+        backend, stop = self.compute.backend, self.cutoffs.transmittance
+        local_spans = spans / self.staging.bounds.radius
+        samples = march(self._local(rays), jitter, local_spans, self.lattice, backend)
+        with torch.no_grad():
+            alphas, *_ = self._alphas(rays, jitter, samples)
+            alphas = torch.where(alphas < self.cutoffs.alpha, 0, alphas)
+            visible = (composite(alphas, samples.offsets, stop, backend) != 0).nonzero()[:, 0]
+        samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
+        alphas, features, owners, t = self._alphas(rays, jitter, samples)
+        frame = None if frames is None else frames[owners]
+        colours = self.field.colour(features, rays.directions[owners], frame)
+        if self.recipe.learning.near_fade and torch.is_grad_enabled():
+            fade = (t / self.recipe.learning.near_fade).square().clamp_max(1)
+            alphas = losses.scale_gradient(alphas, fade)
+            colours = losses.scale_gradient(colours, fade[:, None])
+        return Shaded(
+            samples, owners, t, composite(alphas, samples.offsets, stop, backend), colours
+        )
+
+    def _alphas(
+        self, rays: Rays, jitter: Tensor, samples: Samples
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """For each sample: its alpha, the field's features, its ray and its local distance."""
+        edges, radius = self.lattice.edges, self.staging.bounds.radius
+        owners = owners_of(samples.offsets)
+        enter, _ = cross_box(*self._local(rays), *self.lattice.box)
+        lengths = edges.diff()[samples.steps]
+        t = enter[owners] + edges[samples.steps] + jitter[owners] * lengths
+        points = rays.origins[owners] + rays.directions[owners] * (t * radius)[:, None]
+        density, features = self.field.density(points)
+        return -torch.expm1(-density * lengths * radius), features, owners, t

@@ -1,0 +1,97 @@
+"""The occupancy grid, and the table of steps with which rays march through it."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raykiln.geometry.bounds import Bounds, expand, reach
+from raykiln.models.field import Field
+from raykiln.models.recipe import Marching
+from raykiln.ops.march import MAX_STEPS, Lattice, cell_coordinates, cell_numbers
+
+_FAR = 1000.0
+"""Where an unbounded scene ends, in local units."""
+_GRACE_STEPS = 200
+"""The threshold rises over this many steps, so that surfaces can form before cells are dropped."""
+_CHUNK = 2**17
+
+
+class Occupancy(nn.Module):
+    cells: Tensor
+    """int32, rising: the cells that could hold anything. No other is ever occupied."""
+    densities: Tensor
+    """For each of `cells`, a decaying maximum of local density × reach."""
+    occupied: Tensor
+    box: Tensor
+    cursor: Tensor
+    """The next of `cells` to look at."""
+    step: Tensor
+    threshold: Tensor
+    """The density under which a cell is empty."""
+
+    def __init__(self, recipe: Marching, bounds: Bounds, cells: Tensor) -> None:
+        super().__init__()
+        self.recipe, self.bounds = recipe, bounds
+        half = np.full(3, _FAR) if bounds.unbounded else bounds.size / 2 / bounds.radius
+        self.register_buffer("cells", cells)
+        self.register_buffer("densities", torch.zeros(len(cells)))
+        self.register_buffer("occupied", torch.zeros(recipe.resolution**3 // 32, dtype=torch.int32))
+        self.register_buffer("box", torch.tensor(np.stack([-half, half]), dtype=torch.float32))
+        self.register_buffer("cursor", torch.tensor(0))
+        self.register_buffer("step", torch.tensor(recipe.first_step))
+        self.register_buffer("threshold", torch.tensor(0.0))
+        self._mark(cells, torch.ones(len(cells), dtype=torch.bool))
+
+    def lattice(self) -> Lattice:
+        edges = torch.from_numpy(self._edges(float(self.step)).astype(np.float32))
+        grid = self.recipe.resolution, self.occupied
+        return Lattice(edges.to(self.box.device), self.box, self.bounds.shell, *grid)
+
+    def _edges(self, step: float) -> np.ndarray:
+        if not self.bounds.unbounded:
+            diagonal = np.linalg.norm(self.bounds.size) / self.bounds.radius
+            return np.arange(min(math.ceil(diagonal / step), MAX_STEPS) + 1) * step
+        near, knee = self.recipe.near, max(self.recipe.growth_start, self.recipe.near)
+        # Even steps in s, where t = s up to the knee and 1/t falls linearly from there.
+        end = 2 * knee - knee**2 / _FAR
+        s = np.linspace(near, end, min(math.ceil((end - near) / step), MAX_STEPS) + 1)
+        return np.where(s < knee, s, knee**2 / (2 * knee - s))
+
+    def refine(self, fraction: float) -> None:
+        """Long steps find the surfaces cheaply; short ones then sharpen them."""
+        first, last = self.recipe.first_step, self.recipe.step
+        self.step.fill_(first * (last / first) ** min(fraction / self.recipe.refined_at, 1))
+
+    @torch.no_grad()
+    def refresh(self, field: Field, count: int, step: int, random: np.random.Generator) -> None:
+        """Look at a random point in each of the next `count` cells."""
+        first = int(self.cursor)
+        last = min(first + count, len(self.cells))
+        for start in range(first, last, _CHUNK):
+            span = slice(start, min(start + _CHUNK, last))
+            seen = self._probe(field, self.cells[span], random)
+            self.densities[span] = torch.fmax(self.densities[span] * self.recipe.decay, seen)
+        wanted = self.recipe.threshold / float(self.step) * min(step / _GRACE_STEPS, 1)
+        # Held under the mean, so that a faint field is never emptied and left with no gradient.
+        self.threshold.copy_(self.densities.mean().clamp_max(wanted))
+        self._mark(self.cells[first:last], self.densities[first:last] >= self.threshold)
+        self.cursor.fill_(last % len(self.cells))
+
+    def _probe(self, field: Field, cells: Tensor, random: np.random.Generator) -> Tensor:
+        inside = torch.from_numpy(random.random((3, len(cells)), np.float32)).to(cells.device)
+        unit = (cell_coordinates(cells, self.recipe.resolution) + inside.T) / self.recipe.resolution
+        local = expand(unit, self.bounds.shell)
+        density, _ = field.density(self.bounds.to_world(local))
+        return density * self.bounds.radius * reach(local)[:, 0]
+
+    def _mark(self, cells: Tensor, occupied: Tensor) -> None:
+        words, bits = cells >> 5, cells & 31
+        change = occupied.int() - (self.occupied.index_select(0, words) >> bits & 1)
+        self.occupied.index_add_(0, words, change << bits)
+
+
+def numbered(mask: Tensor) -> Tensor:
+    """The `cells` of an Occupancy, from a boolean cube indexed [x, y, z]."""
+    return cell_numbers(mask.nonzero().int(), len(mask)).sort().values

@@ -1,0 +1,68 @@
+"""Sparse Adam: a value whose gradient is zero is left alone, and so are its moments."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from raykiln.ops.dispatch import check, twin
+from raykiln.ops.hashgrid import FEATURES, GridLayout
+from raykiln.runtime.devices import Backend
+
+
+class AdamStep(NamedTuple):
+    rate: float
+    """With the bias correction of this step in it."""
+    beta1: float
+    beta2: float
+    epsilon: float
+
+    @classmethod
+    def at(
+        cls, step: int, rate: float, betas: tuple[float, float], epsilon: float = 1e-15
+    ) -> "AdamStep":
+        """`step` counts from 1."""
+        beta1, beta2 = map(float, betas)
+        return cls(rate * math.sqrt(1 - beta2**step) / (1 - beta1**step), beta1, beta2, epsilon)
+
+
+class SampleGradients(NamedTuple):
+    """A hash table's gradient before it is scattered, in parts: one from each thread or rank."""
+
+    points: Tensor
+    """(parts, 3, capacity), in the unit cube. The capacity is a multiple of 16."""
+    features: Tensor
+    """(parts, levels, capacity, 4)"""
+    counts: Tensor
+    """int32 (parts,): how much of each part is filled."""
+
+
+def sparse_adam(
+    values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep, backend: Backend
+) -> None:
+    """Update `values` (any shape) and `moments` (2, that shape) in place."""
+    check("values", values, tuple(values.shape))
+    check("gradient", gradient, tuple(values.shape))
+    check("moments", moments, (2, *values.shape))
+    twin(backend, "adam").sparse_adam(values.detach(), gradient, moments, step)
+
+
+def scatter_adam(
+    table: Tensor,
+    layout: GridLayout,
+    samples: SampleGradients,
+    moments: Tensor,
+    step: AdamStep,
+    backend: Backend,
+) -> None:
+    """`sparse_adam` on a hash table, with no dense gradient of the whole of it."""
+    check("table", table, (layout.entries, FEATURES))
+    check("moments", moments, (2, layout.entries, FEATURES))
+    check("points", samples.points, (None, 3, None))
+    parts, _, capacity = samples.points.shape
+    if capacity % 16:
+        raise ValueError(f"the capacity must be a multiple of 16, not {capacity}")
+    check("features", samples.features, (parts, layout.levels, capacity, FEATURES))
+    check("counts", samples.counts, (parts,), torch.int32)
+    twin(backend, "adam").scatter_adam(table.detach(), layout, samples, moments, step)

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from raykiln.ops.hashgrid import FEATURES, GridLayout
+
+
+def _corners(points: Tensor, layout: GridLayout) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each level, the entries (N, 8) round each point and their trilinear weights (N, 8)."""
+    unit = points.nan_to_num(0.0).clamp(0, 1).T
+    pair = torch.arange(2, device=points.device)[:, None]
+    for cells, a, b, mask, start, _ in layout.rows.tolist():
+        position = unit * (cells - 1) + 0.5
+        (x, y, z), fraction = position.long(), position.frac()
+        rows = (x + (y + pair) * a + (z + pair)[:, None] * b) & mask
+        entries = start + rows[:, :, None] + pair
+        along_x, along_y, along_z = torch.stack([1 - fraction, fraction], dim=1)
+        weights = (along_z[:, None] * along_y)[:, :, None] * along_x
+        yield entries.flatten(0, 2).T.contiguous(), weights.flatten(0, 2).T.contiguous()
+
+
+def forward(points: Tensor, table: Tensor, layout: GridLayout) -> Tensor:
+    levels = [
+        torch.nn.functional.embedding_bag(entries, table, per_sample_weights=weights, mode="sum")
+        for entries, weights in _corners(points, layout)
+    ]
+    return torch.cat(levels, dim=1)
+
+
+def backward(points: Tensor, gradient: Tensor, layout: GridLayout) -> Tensor:
+    """The table's gradient (entries, 4), from that of the features (N, levels·4)."""
+    result = gradient.new_zeros(FEATURES, layout.entries)
+    levels = gradient.T.split(FEATURES)
+    for (entries, weights), features in zip(_corners(points, layout), levels, strict=True):
+        shares = features[:, :, None] * weights
+        result.scatter_add_(1, entries.view(1, -1).expand(FEATURES, -1), shares.flatten(1))
+    return result.T.contiguous()

@@ -1,0 +1,19 @@
+"""Memory for arrays that are read at random."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_CACHE_LINE = 64
+
+
+def table_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """float32 zeros. On a CPU they come from NumPy, which asks Linux for huge pages."""
+    if device.type != "cpu":
+        return torch.zeros(shape, device=device)
+    size = 4 * math.prod(shape)
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(raw[start : start + size].view(np.float32)).view(shape).zero_()

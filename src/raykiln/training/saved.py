@@ -1,0 +1,78 @@
+"""A run as its checkpoint holds it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from raykiln.errors import RaykilnError
+from raykiln.models.build import open_model
+from raykiln.models.field import Field
+from raykiln.models.model import Model
+from raykiln.models.renderer import Staging
+from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
+from raykiln.runs.folder import RunFolder
+from raykiln.runtime.devices import Compute
+from raykiln.training.budget import Budget
+from raykiln.training.loop import Progress, Trainer
+
+_KIND = "field"
+
+
+@dataclass(frozen=True)
+class RunDefinition:
+    settings: dict[str, Any]
+    """Those that cannot change on resuming."""
+    design: dict[str, Any]
+    """What `models.build.open_model` needs."""
+    own_field: str | None
+    """The class of a user's field."""
+
+
+def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> None:
+    model = trainer.model
+    record = {
+        **dataclasses.asdict(definition),
+        "staging": model.staging.to_json(),
+        "budget": dataclasses.asdict(trainer.budget),
+        "progress": dataclasses.asdict(trainer.progress),
+    }
+    tensors = {
+        **{f"model.{name}": value for name, value in model.state_dict().items()},
+        **{f"moments.{name}": value for name, value in model.moments.items()},
+        "tile_errors": trainer.drawer.errors,
+    }
+    write_checkpoint(folder.checkpoint, Checkpoint(_KIND, record, tensors))
+
+
+class SavedRun:
+    def __init__(self, folder: RunFolder) -> None:
+        self._path = folder.checkpoint
+        checkpoint = folder.read(_KIND)
+        record, self._tensors = checkpoint.record, checkpoint.tensors
+        self.definition = RunDefinition(record["settings"], record["design"], record["own_field"])
+        self.staging = Staging.from_json(record["staging"])
+        self.budget = Budget(**record["budget"])
+        self.progress = Progress(**record["progress"])
+        self.tile_errors = self._tensors["tile_errors"]
+        self.moments = self._group("moments.")
+
+    def _group(self, prefix: str) -> dict[str, Tensor]:
+        named = self._tensors.items()
+        return {name.removeprefix(prefix): v for name, v in named if name.startswith(prefix)}
+
+    def model(self, compute: Compute, field: Field | None) -> Model:
+        own = self.definition.own_field
+        if own and field is None:
+            raise RaykilnError(
+                f"{self._path} was trained with your own field, {own}. "
+                "Open it from Python, passing one as field=..."
+            )
+        if field is not None and not own:
+            raise RaykilnError(f"{self._path} holds a built-in model, so it takes no field.")
+        try:
+            state = self._group("model.")
+            return open_model(self.definition.design, state, self.staging, compute, field)
+        except RuntimeError as error:
+            raise RaykilnError(f"{self._path} does not fit the model: {error}") from error
