@@ -4,6 +4,7 @@ Images come out upright, as a photo viewer shows them: the EXIF orientation is a
 """
 
 import io
+import itertools
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ SUFFIXES = (
 
 # Named, because Pillow's other plugins include one that hands the file to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "TGA")
+_PLAIN_FILES = {("PNG", ".png"), *itertools.product(("JPEG", "MPO"), (".jpg", ".jpeg"))}
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -50,6 +52,13 @@ class Header(NamedTuple):
     has_alpha: bool
 
 
+class Provenance(NamedTuple):
+    plain: bool
+    """Whether every tool reads it alike: an 8-bit JPEG or PNG that EXIF does not mirror."""
+    camera: tuple[object, ...]
+    """Equal for photos from one camera at one zoom."""
+
+
 def is_image(path: Path) -> bool:
     """By name. Hidden files, such as the ._photo.jpg that macOS leaves, are not."""
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
@@ -64,6 +73,19 @@ def read_header(path: Path) -> Header:
     with _opened(path) as file:
         size = turn_size(file.size, _pending_orientation(file))
         return Header(size, _orientation(file), file.has_transparency_data)
+
+
+def read_provenance(path: Path) -> Provenance:
+    with _opened(path) as file:
+        exif = Image.Image.getexif(file)
+        focal = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
+        plain = (
+            (file.format, path.suffix.lower()) in _PLAIN_FILES
+            and file.mode in ("L", "RGB", "RGBA")
+            and _orientation(file) in (1, 3, 6, 8)
+        )
+        size = file.size if plain else turn_size(file.size, _pending_orientation(file))
+        return Provenance(plain, (size, str(exif.get(ExifTags.Base.Model)), str(focal)))
 
 
 def read_image(path: Path, size: Size | None = None) -> np.ndarray:
@@ -95,7 +117,7 @@ def check_image(path: Path) -> None:
 def write_image(path: Path, pixels: np.ndarray) -> None:
     """Write uint8 (H, W), (H, W, 3) or (H, W, 4), in the format that the suffix names."""
     with replacing(path) as partial:
-        Image.fromarray(pixels).save(partial, compress_level=1)
+        Image.fromarray(pixels).save(partial, compress_level=1, quality=95, subsampling=0)
 
 
 @contextmanager

@@ -1,0 +1,64 @@
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import tyro
+
+from raykiln.cli.common import Command, keywords, parse, show
+from raykiln.settings.data import DataSettings
+
+if TYPE_CHECKING:
+    from raykiln.api.inspect import InspectReport
+
+_MAX_LISTED = 6
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Inspect(Command, DataSettings):
+    """Say what a data set holds, what is skipped and assumed, and draw its cameras and bounds."""
+
+    data: tyro.conf.Positional[Path]
+    """A data set's folder, or a transforms file."""
+    out: Path | None = None
+    """Where to save the picture. By default it goes to the cache folder."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(Inspect, "inspect", arguments)
+    from raykiln.api.inspect import inspect
+
+    report = inspect(command.data, command.out, **keywords(command, DataSettings))
+    show(command, dataclasses.asdict(report), _summary(report))
+
+
+def _summary(report: "InspectReport") -> str:
+    box = f"{_vector(report.bounds.low)} to {_vector(report.bounds.high)}"
+    rows = [
+        ("Format", report.format),
+        ("Frames", f"{report.frames}: {_counts(report.splits)}"),
+        ("Skipped", report.skipped and f"{report.skipped} missing: {_few(report.skipped_files)}"),
+        ("Sizes", _counts({f"at {size}": count for size, count in report.sizes.items()})),
+        ("Lenses", _counts(report.lenses)),
+        ("Masks", report.masks),
+        ("Points", report.points),
+        ("Subject", box + (", with surroundings" if report.bounds.unbounded else ", alone")),
+        ("Up", _vector(report.up)),
+        ("Background", report.background and _vector(report.background)),
+        ("Memory", f"{report.memory_bytes / 1e6:,.1f} MB of training pixels"),
+        *(("Assumed", assumption) for assumption in report.assumptions),
+        ("Picture", report.picture),
+    ]
+    return "\n".join(f"{label:<12}{value}" for label, value in rows if value)
+
+
+def _few(items: Sequence[str]) -> str:
+    return ", ".join(items[:_MAX_LISTED]) + (", ..." if len(items) > _MAX_LISTED else "")
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return _few([f"{count} {name}" for name, count in counts.items() if count])
+
+
+def _vector(values: Sequence[float]) -> str:
+    return f"({', '.join(f'{value:.4g}' for value in values)})"

@@ -1,0 +1,89 @@
+"""Which photos to compare, and which of their features match. Plain NumPy.
+
+Comparing every pair is quadratic, and comparing neighbours by name needs ordered photos. So each
+photo is summed up in one vector (VLAD), and is compared only with those most like it.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+Pair = tuple[int, int]
+"""Two photos' numbers, the lower first."""
+
+_WORDS = 64
+_VOCABULARY_SAMPLE = 30_000
+_MAX_RATIO = 0.8
+"""Of the distances to the nearest and the second nearest descriptor."""
+_MAX_DISTANCE = 0.7
+_BRIDGES_PER_GROUP = 12
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def likeness(descriptors: Sequence[np.ndarray]) -> np.ndarray:
+    """(photos, photos), from each photo's descriptors (features, 128). Higher is more alike."""
+    stride = sum(map(len, descriptors)) // _VOCABULARY_SAMPLE + 1
+    sample = unit_rows(np.concatenate([each[::stride] for each in descriptors]))
+    if not len(sample):
+        return np.zeros((len(descriptors),) * 2)
+    words = sample[np.random.default_rng(0).choice(len(sample), _WORDS)]
+    for _ in range(6):
+        sums, counts = _sums_by_word(sample, words)
+        means = sums / np.maximum(counts, 1)
+        words = unit_rows(means)
+    summaries = np.empty((len(descriptors), words.size), np.float32)
+    for summary, each in zip(summaries, descriptors, strict=True):
+        sums, counts = _sums_by_word(unit_rows(each), words)
+        # A word counts once however often it occurs, so that wallpaper does not swamp the rest.
+        summary[:] = unit_rows(sums - counts * means).ravel()
+    return summaries @ summaries.T
+
+
+def likely_pairs(alike: np.ndarray, neighbours: int) -> set[Pair]:
+    """Each photo with those most like it, and with the next by name."""
+    nearest = np.argsort(-alike, axis=1)[:, : neighbours + 1].tolist()
+    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if a != b}
+    return pairs | {(a, a + 1) for a in range(len(alike) - 1)}
+
+
+def bridging_pairs(alike: np.ndarray, linked: Iterable[Pair], tried: set[Pair]) -> set[Pair]:
+    """The likeliest untried pairs between groups of photos that no link joins yet."""
+    groups = np.arange(len(alike))
+    for a, b in linked:
+        groups[groups == groups[a]] = groups[b]
+    scores = np.where(groups[:, None] == groups, -np.inf, alike)
+    for a, b in tried:
+        scores[a, b] = scores[b, a] = -np.inf
+    pairs = set()
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        best = np.argsort(-scores[members], axis=None)[:_BRIDGES_PER_GROUP]
+        for a, b in zip(members[best // len(alike)], best % len(alike), strict=True):
+            if scores[a, b] > -np.inf:
+                pairs.add((int(min(a, b)), int(max(a, b))))
+    return pairs
+
+
+def match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(matches, 2): descriptors that are each other's nearest, and clearly so."""
+    if min(len(first), len(second)) < 2:
+        return np.empty((0, 2), np.uint32)
+    cosines = unit_rows(first) @ unit_rows(second).T
+    rows, best = np.arange(len(first)), cosines.argmax(1)
+    top = cosines[rows, best]
+    mutual = top >= cosines.max(0)[best]
+    cosines[rows, best] = -1
+    nearest, runner_up = np.arccos(np.minimum([top, cosines.max(1)], 1))
+    kept = np.flatnonzero(mutual & (nearest < _MAX_RATIO * runner_up) & (nearest < _MAX_DISTANCE))
+    kept = kept[np.unique(best[kept], return_index=True)[1]]  # twins tie for nearest
+    return np.column_stack([kept, best[kept]]).astype(np.uint32)
+
+
+def _sums_by_word(vectors: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sum (words, 128) and count (words, 1) of the vectors nearest to each word."""
+    members = np.eye(len(words), dtype=np.float32)[(vectors @ words.T).argmax(1)].T
+    return members @ vectors, members.sum(1, keepdims=True)
