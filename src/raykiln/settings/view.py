@@ -1,0 +1,23 @@
+"""How a model is shown."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from raykiln.settings.values import require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings:
+    port: int | None = None
+    """The port to listen on. By default 7470, or any free one if that is busy."""
+    host: str = "127.0.0.1"
+    """The address to listen on. 0.0.0.0 lets everyone on your network see the model."""
+    browser: bool = True
+    """Open the page in a browser, where there is a display."""
+    export: Path | None = None
+    """Write a static site of an octree into this folder, instead of serving it."""
+    device: str = "auto"
+    """What renders a run: auto, cpu, cuda, ... An octree is rendered by the browser."""
+
+    def __post_init__(self) -> None:
+        require_range(self, "port", 0, 65535)

@@ -1,0 +1,99 @@
+"""A frame that the page asks for: checked, rendered and encoded."""
+
+import io
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from raykiln.geometry.bounds import Vector, as_vector, cross_box
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.models.renderer import Picture, Renderer, Traced
+
+MAX_SIDE = 8192
+MAX_PIXELS = 1 << 20
+"""Of one request. The page asks for a larger picture in strips."""
+
+# Near to far. web/tree/shader.js has the same colours.
+_DEPTH_RAMP = np.array(
+    [(1, 0.93, 0.62), (0.98, 0.55, 0.2), (0.78, 0.2, 0.38), (0.36, 0.11, 0.5), (0.06, 0.05, 0.2)],
+    np.float32,
+)
+
+
+class Croppable(Renderer, Protocol):
+    def trace(self, rays: Rays, near: Tensor | None, far: Tensor | None) -> Traced: ...
+
+
+@dataclass(frozen=True)
+class FrameRequest:
+    camera: Camera
+    background: Vector
+    depth_range: np.ndarray | None
+    """(near, far) to show depth; None to show colour."""
+    crop: np.ndarray | None
+    """(2, 3): the low and high corners, in the world."""
+    idle: bool
+    """Whether only the model has changed, so that nobody is waiting for the picture."""
+
+    @classmethod
+    def from_json(cls, value: Any) -> Self:
+        """Raises ValueError, naming the key."""
+        if not isinstance(value, dict):
+            raise ValueError("A frame request must be a JSON object.")
+        depth_range, crop = (
+            None if value.get(key) is None else _numbers(value, key, *shape)
+            for key, shape in (("depth_range", (2,)), ("crop", (2, 3)))
+        )
+        if depth_range is not None and depth_range[0] >= depth_range[1]:
+            raise ValueError("depth_range must increase.")
+        background = as_vector(_numbers(value, "background", 3))
+        return cls(_camera(value), background, depth_range, crop, value.get("idle") is True)
+
+
+def _numbers(value: dict[str, Any], key: str, *shape: int) -> np.ndarray:
+    try:
+        numbers = np.array(value.get(key), np.float64)
+    except (TypeError, ValueError, OverflowError):
+        numbers = np.array(np.nan)
+    if numbers.shape != shape or not (np.abs(numbers) < 1e12).all():
+        raise ValueError(f"{key} must hold finite numbers, in the shape {shape}.")
+    return numbers
+
+
+def _camera(value: dict[str, Any]) -> Camera:
+    width, height = map(int, _numbers(value, "size", 2))
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE and width * height <= MAX_PIXELS):
+        raise ValueError(f"size must be 1 to {MAX_SIDE} a side, and at most {MAX_PIXELS} pixels.")
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = _numbers(value, "axes", 3, 3).T, _numbers(value, "eye", 3)
+    if not np.allclose(pose[:3, :3].T @ pose[:3, :3], np.eye(3), atol=1e-4):
+        raise ValueError("axes must be orthonormal.")
+    focal = float(_numbers(value, "focal"))
+    if focal < 0.1:
+        raise ValueError("focal must be at least 0.1.")
+    return Camera(pose, width, height, focal, focal, *_numbers(value, "centre", 2).tolist())
+
+
+@torch.no_grad()
+def render_frame(model: Croppable, request: FrameRequest) -> Picture:
+    if request.crop is None:
+        return model.render(request.camera)
+    rays = request.camera.rays()
+    enter, leave = cross_box(*rays, *rays.origins.new_tensor(request.crop))
+    traced = model.trace(rays, enter, leave.maximum(enter))
+    return Picture.from_traced(traced, request.camera, rays.directions.to(traced.colour.device))
+
+
+def encode_frame(picture: Picture, request: FrameRequest) -> bytes:
+    if request.depth_range is not None:
+        stops = np.linspace(*request.depth_range, len(_DEPTH_RAMP))
+        ramp = np.stack([np.interp(picture.depth, stops, channel) for channel in _DEPTH_RAMP.T], -1)
+        colour = ramp.astype(np.float32) * picture.opacity[..., None]
+        picture = Picture(colour, picture.opacity, picture.depth)
+    file = io.BytesIO()
+    Image.fromarray(picture.to_uint8(request.background)).save(file, "PNG", compress_level=1)
+    return file.getvalue()

@@ -1,0 +1,29 @@
+// Pictures of a run, rendered by the server. See painter.js for what a source is.
+
+import { postJson } from "./network.js";
+
+const TRAINING_PASS_SECONDS = 0.4;
+
+export class RunSource {
+  frameSeconds = 0.06;
+  maxPixels = 1 << 20;
+  pixelRatio = 1;
+  isTraining = false;
+
+  /** Training spares little time, and a sharper picture would be out of date before it is whole. */
+  get passSeconds() {
+    return this.isTraining ? TRAINING_PASS_SECONDS : Infinity;
+  }
+
+  draw(camera, look, { idle, signal }) {
+    const depthRange = look.mode === "depth" ? look.depthRange : null;
+    const { background, crop } = look;
+    const frame = { ...camera, background, crop, depth_range: depthRange, idle };
+    return postJson("frame", frame, signal, async (response) => ({
+      image: await createImageBitmap(await response.blob()),
+      seconds: Number(response.headers.get("Render-Seconds")),
+    }));
+  }
+
+  dispose() {}
+}

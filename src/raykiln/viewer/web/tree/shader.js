@@ -1,0 +1,138 @@
+// The ray marcher. It follows the rule in docs/octrees.md, as ops/reference/trace.py does.
+
+import { basisSource, leafSource } from "./shader-parts.js";
+
+/** One triangle that covers the picture. */
+export const VERTEX_SOURCE = `#version 300 es
+void main() {
+  gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1);
+}`;
+
+/** `mode` is colour, depth or cells. */
+export const fragmentSource = (tree, layout, mode) => `#version 300 es
+#define SHOW_${mode.toUpperCase()}
+${tree.sphere && mode === "colour" ? "#define HAS_PANORAMA" : ""}
+precision highp float;
+precision highp int;
+
+const int LEVELS = ${layout.levels};
+const int GRID_LEVELS = ${layout.gridLevels};
+const int TABLE_BITS = ${Math.log2(layout.side)};
+const float STEP = 1e-4;
+const float STOP = 0.01;
+const int MAX_STEPS = 17400; // the cube's diagonal over STEP
+const float PI = 3.14159265;
+
+uniform highp isampler3D grid;
+uniform highp isampler2DArray cells;
+uniform highp sampler2D panorama;
+uniform mat3 axes;
+uniform vec2 centre; // from the bottom left, as gl_FragCoord is
+uniform float focal;
+uniform vec3 scale; // from the world to the unit cube
+uniform vec3 eye, cropLow, cropHigh; // in the unit cube
+uniform vec3 eyeInSphere; // in radii from the panorama's centre
+uniform bool showsPanorama;
+uniform vec3 background;
+uniform vec2 depthRange;
+out vec4 pixel;
+
+ivec3 tablePlace(int index) {
+  const int mask = (1 << TABLE_BITS) - 1;
+  return ivec3(index & mask, (index >> TABLE_BITS) & mask, index >> (2 * TABLE_BITS));
+}
+
+${basisSource(tree)}
+${leafSource(tree, layout)}
+
+// The cell (0 if empty, else ~leaf) at a point of the unit cube, and its level.
+ivec2 findCell(vec3 point) {
+  ivec3 voxel = ivec3(point * float(1 << LEVELS));
+  ivec2 found = texelFetch(grid, voxel >> (LEVELS - GRID_LEVELS), 0).xy;
+  for (int shift = LEVELS - GRID_LEVELS - 1; shift >= 0 && found.x > 0; shift--) {
+    ivec3 bit = (voxel >> shift) & 1;
+    int slot = found.x * 8 + bit.x * 4 + bit.y * 2 + bit.z;
+    found = ivec2(texelFetch(cells, tablePlace(slot), 0).x, LEVELS - shift);
+  }
+  return found;
+}
+
+// viewer/frames.py has the same colours.
+vec3 ramp(float amount) {
+  vec4 steps = clamp(4.0 * amount - vec4(0, 1, 2, 3), 0.0, 1.0);
+  vec3 colour = mix(vec3(1.0, 0.93, 0.62), vec3(0.98, 0.55, 0.2), steps.x);
+  colour = mix(colour, vec3(0.78, 0.2, 0.38), steps.y);
+  colour = mix(colour, vec3(0.36, 0.11, 0.5), steps.z);
+  return mix(colour, vec3(0.06, 0.05, 0.2), steps.w);
+}
+
+// How much of a pixel is covered by the edges nearest to a point of a cell. Sizes are in cells.
+float edgeCover(vec3 inCell, vec3 heading, float pixelSize) {
+  vec3 fromCorner = inCell - round(inCell);
+  vec3 misses = abs(cross(fromCorner, heading)) / sqrt(max(1.0 - heading * heading, 1e-6));
+  float miss = min(misses.x, min(misses.y, misses.z));
+  float fade = 1.0 - smoothstep(0.04, 0.3, pixelSize); // edges this close would be a solid blot
+  return fade * max(1.0 - miss / pixelSize, 0.0);
+}
+
+vec3 behind(vec3 direction) {
+#ifdef HAS_PANORAMA
+  if (showsPanorama) {
+    float along = dot(eyeInSphere, direction);
+    float reach = sqrt(max(along * along - dot(eyeInSphere, eyeInSphere) + 1.0, 0.0));
+    vec3 point = eyeInSphere + direction * (reach - along);
+    vec2 place = vec2(atan(point.y, point.x) / (2.0 * PI) + 0.5, atan(length(point.xy), point.z) / PI);
+    return textureLod(panorama, place, 0.0).rgb;
+  }
+#endif
+  return background;
+}
+
+void main() {
+  vec3 seen = normalize(vec3((gl_FragCoord.xy - centre) * vec2(1, -1), focal));
+  vec3 direction = axes * seen;
+  float stretch = 1.0 / length(direction * scale); // world units in one of the cube's
+  vec3 heading = direction * scale * stretch;
+  vec3 perAxis = 1.0 / mix(heading, vec3(1e-12), lessThan(abs(heading), vec3(1e-12)));
+  vec3 farFaces = step(0.0, perAxis);
+  vec3 toNear = (mix(cropHigh, cropLow, farFaces) - eye) * perAxis;
+  vec3 toFar = (mix(cropLow, cropHigh, farFaces) - eye) * perAxis;
+  float enter = max(max(toNear.x, toNear.y), max(toNear.z, 0.0));
+  float end = min(toFar.x, min(toFar.y, toFar.z)) - enter;
+  // Distances run from the entry, where they are small enough for a float to resolve a step.
+  vec3 start = eye + enter * heading;
+  evaluateBasis(direction);
+
+  vec3 colour = vec3(0.0);
+  vec4 edge = vec4(0.0); // the plainest one that the ray passes
+  float at = 0.0, light = 1.0, weightedAt = 0.0;
+  for (int count = 0; count < MAX_STEPS && at < end && light > STOP; count++) {
+    vec3 point = clamp(start + at * heading, 0.0, 1.0 - 1e-6);
+    ivec2 found = findCell(point);
+    float cellsAcross = float(1 << found.y);
+    vec3 inCell = fract(point * cellsAcross);
+    vec3 toFaces = (farFaces - inCell) * perAxis;
+    float crossing = min(toFaces.x, min(toFaces.y, toFaces.z)) / cellsAcross + STEP;
+#ifdef SHOW_CELLS
+    float cover = light * edgeCover(inCell, heading, max(enter + at, STEP) / focal * cellsAcross);
+    cover *= found.x < 0 ? 0.8 : 0.4;
+    if (cover > edge.a) edge = vec4(ramp(0.15 + 0.75 * float(found.y) / float(LEVELS)), cover);
+#endif
+    if (found.x < 0) {
+      vec4 leaf = readLeaf(~found.x);
+      float weight = light * (1.0 - exp(-leaf.a * crossing * stretch));
+      colour += weight / (1.0 + exp(-clamp(leaf.rgb, -30.0, 30.0)));
+      weightedAt += weight * (at + crossing / 2.0);
+      light -= weight;
+    }
+    at += crossing;
+  }
+
+  float gathered = max(1.0 - light, 1e-10);
+#ifdef SHOW_DEPTH
+  float depth = (enter + weightedAt / gathered) * stretch * seen.z;
+  colour = gathered * ramp((depth - depthRange.x) / (depthRange.y - depthRange.x));
+#endif
+  colour = light > STOP ? colour + light * behind(direction) : colour / gathered;
+  pixel = vec4(mix(colour, edge.rgb, edge.a), 1.0);
+}`;

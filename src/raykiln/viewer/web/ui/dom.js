@@ -1,0 +1,38 @@
+// Small helpers for the page. Text only ever reaches it through textContent.
+
+export const element = (id) => document.getElementById(id);
+
+export function setText(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
+}
+
+export const onClick = (id, listener) => element(id).addEventListener("click", listener);
+export const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
+export const setPressed = (button, pressed) => button.setAttribute("aria-pressed", pressed);
+
+export function saveFile(blob, name) {
+  const link = Object.assign(document.createElement("a"), { download: name });
+  link.href = URL.createObjectURL(blob);
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+export const stem = (name) => name.replace(/\.npz$/i, "");
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+export const formatCount = (count) => compact.format(count);
+
+export function formatBytes(bytes) {
+  const [unit, size] = bytes >= 1e9 ? ["GB", 1e9] : bytes >= 1e6 ? ["MB", 1e6] : ["kB", 1e3];
+  return `${Number((bytes / size).toPrecision(3))} ${unit}`;
+}
+
+/** Clear a canvas at the screen's resolution, and give a context that draws in CSS pixels. */
+export function clearedContext(canvas) {
+  canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
+  canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.lineJoin = context.lineCap = "round";
+  return context;
+}

@@ -1,0 +1,48 @@
+// Mouse and touch: drag to orbit; right-drag, Shift-drag or two fingers to pan; wheel or pinch.
+
+import { pan, turn, zoom } from "../orbit.js";
+
+const RADIANS_PER_SIDE = 1.2 * Math.PI;
+const ZOOM_PER_WHEEL_UNIT = [0.0015, 0.04, 0.5]; // by deltaMode: pixels, lines, pages
+
+export function attachPointer(viewer) {
+  const { canvas } = viewer;
+  const pointers = new Map();
+  const side = () => Math.min(canvas.clientWidth, canvas.clientHeight);
+  const place = (event) => [event.clientX / side(), event.clientY / side()];
+  const gap = (a, b) => Math.max(Math.hypot(a[0] - b[0], a[1] - b[1]), 0.01);
+
+  canvas.addEventListener("pointerdown", (event) => {
+    canvas.setPointerCapture(event.pointerId);
+    pointers.set(event.pointerId, place(event));
+  });
+
+  canvas.addEventListener("pointermove", (event) => {
+    const [before, now] = [pointers.get(event.pointerId), place(event)];
+    if (!before) return;
+    pointers.set(event.pointerId, now);
+    const [x, y] = [now[0] - before[0], now[1] - before[1]];
+    const other = [...pointers.values()].find((point) => point !== now);
+    if (other) {
+      const pinch = gap(before, other) / gap(now, other);
+      viewer.move((orbit, { radius }) => zoom(pan(orbit, x / 2, y / 2), pinch, radius));
+    } else if (event.buttons > 1 || event.shiftKey) {
+      viewer.move((orbit) => pan(orbit, x, y));
+    } else {
+      viewer.move((orbit) => turn(orbit, -x * RADIANS_PER_SIDE, y * RADIANS_PER_SIDE));
+    }
+  });
+
+  for (const name of ["pointerup", "pointercancel"]) {
+    canvas.addEventListener(name, (event) => pointers.delete(event.pointerId));
+  }
+  canvas.addEventListener("contextmenu", (event) => event.preventDefault());
+
+  function onWheel(event) {
+    event.preventDefault();
+    const pinchGain = event.ctrlKey ? 5 : 1; // a trackpad's pinch comes as small Ctrl-wheel steps
+    const factor = Math.exp(event.deltaY * ZOOM_PER_WHEEL_UNIT[event.deltaMode] * pinchGain);
+    viewer.move((orbit, { radius }) => zoom(orbit, factor, radius));
+  }
+  canvas.addEventListener("wheel", onWheel, { passive: false });
+}
