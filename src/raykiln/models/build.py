@@ -15,6 +15,7 @@ from raykiln.models.grid_model import GridModel
 from raykiln.models.hull import Silhouettes, cells_in_view, fit_bounds
 from raykiln.models.marched import MarchedModel
 from raykiln.models.model import Model
+from raykiln.models.nerf import NerfModel, nerf_design
 from raykiln.models.occupancy import numbered
 from raykiln.models.recipe import Recipe
 from raykiln.models.renderer import Staging
@@ -36,6 +37,9 @@ def new_model(
     fitted = silhouettes and fit_bounds(silhouettes, staging.bounds)
     if fitted:
         staging = dataclasses.replace(staging, bounds=fitted)
+    if settings.model == "nerf-sh" and field is None:
+        design = nerf_design(settings)
+        return NerfModel(design, staging, compute), design
     recipe = choose_recipe(settings, staging, near, effort)
     resolution = recipe.marching.resolution
     if silhouettes and fitted:
@@ -53,9 +57,13 @@ def open_model(
     compute: Compute,
     field: Field | None,
 ) -> Model:
-    recipe = Recipe.from_json(design["recipe"])
+    model: Model
     with torch.random.fork_rng(devices=[]):
-        model = _marched(recipe, state["occupancy.cells"], staging, compute, field)
+        if design["kind"] == "nerf":
+            model = NerfModel(design, staging, compute)
+        else:
+            recipe = Recipe.from_json(design["recipe"])
+            model = _marched(recipe, state["occupancy.cells"], staging, compute, field)
     model.load_state_dict(state)
     return model
 

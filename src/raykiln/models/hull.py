@@ -17,7 +17,7 @@ _COARSE = 32
 """Cubes are carved at about this resolution first, then only their survivors are split."""
 _MOST_VIEWS = 64
 """More silhouettes than this would add time and take away little."""
-_WITNESSES = 0.1
+_WITNESSES = 0.25
 """The share of the views that must see a point inside their silhouettes."""
 
 

@@ -1,0 +1,55 @@
+"""Small hash-grid models with random weights, and rays for them."""
+
+import torch
+
+from raykiln.geometry.bounds import Bounds
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.models.grid_field import GridField, GridShField
+from raykiln.models.grid_model import GridModel
+from raykiln.models.marched import MarchedModel
+from raykiln.models.recipe import FieldShape, Learning, Marching, Recipe
+from raykiln.models.renderer import Staging
+from raykiln.ops.fused import Batch
+from raykiln.runtime.devices import Compute
+
+REFERENCE = Compute(torch.device("cpu"), "reference")
+HEADS = {
+    "mlp": (1, None, False),
+    "codes": (2, None, True),
+    "sh0": (1, 0, False),
+    "sh2": (1, 2, False),
+    "sh4": (1, 4, False),
+}
+"""Hidden layers, SH degree, appearance codes."""
+CENTRE = torch.tensor([1.0, 2, 3])
+
+
+def random_model(head, unbounded, compute=REFERENCE, batch=8192):
+    """The same model for any `compute`: on the fast path, or for the reference on autograd."""
+    layers, degree, appearance = HEADS[head]
+    shape = FieldShape(4, 10, 4, 24, 64, layers, layers, degree, appearance, 4.0)
+    marching = Marching(16, 0.06, 0.06, 0.5, 0.1, 2.0, 0.03, 0.7, 0.1, 0.1)
+    learning = Learning(0.01, 0.01, batch, batch, 1.0, 0.02, 0.1, 0.5, 1.5 * unbounded)
+    bounds = Bounds((-1, 0.5, 1), (3, 3.5, 5), unbounded)
+    staging = Staging(bounds, (0, 0, 1), (Camera.looking_at((1, 2, -2), CENTRE.tolist()),) * 3)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        field = (GridField if degree is None else GridShField)(shape, bounds, 3, compute)
+        for value in field.parameters():
+            value.data.copy_(torch.randn(value.shape) * (2 if value is field.table else 0.18))
+        cells = (torch.rand(16**3) < 0.5).nonzero()[:, 0].int()
+    kind = MarchedModel if compute.backend == "reference" else GridModel
+    model = kind(field, Recipe(shape, marching, learning), cells, staging, compute)
+    model.load_state_dict({**model.state_dict(), "occupancy.threshold": torch.tensor(3.0)})
+    return model
+
+
+def random_batch(count):
+    random = torch.Generator().manual_seed(count)
+    origins = torch.randn(count, 3, generator=random) * 2
+    directions = torch.nn.functional.normalize(torch.randn(count, 3, generator=random) - origins)
+    jitter, weights = torch.rand(2, count, generator=random)
+    targets, backgrounds = torch.rand(2, count, 3, generator=random)
+    frames = torch.randint(3, (count,), generator=random, dtype=torch.int32)
+    rays = Rays(origins + CENTRE, directions)
+    return Batch(rays, frames, jitter, targets, backgrounds, weights / max(count, 1))

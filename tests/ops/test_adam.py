@@ -1,0 +1,59 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam, sparse_adam
+from raykiln.ops.hashgrid import GridLayout
+from tests.ops.parity import assert_near, seeds, spoil
+
+
+def step(number):
+    return AdamStep.at(number, 0.01, (0.9, 0.99))
+
+
+def test_the_reference_is_pytorchs_sparse_adam():
+    values, moments = torch.randn(100), torch.zeros(2, 100)
+    theirs = values.clone().requires_grad_()
+    optimiser = torch.optim.SparseAdam([theirs], 0.01, (0.9, 0.99), 1e-15)
+    for number in range(1, 8):
+        gradient = torch.randn(100) * (torch.rand(100) < 0.3)
+        theirs.grad = gradient.to_sparse()
+        optimiser.step()
+        sparse_adam(values, gradient, moments, step(number), "reference")
+    torch.testing.assert_close(values, theirs.detach())
+
+
+@given(st.lists(st.integers(0, 40), max_size=2), seeds)
+def test_twins_agree(compute, shape, seed):
+    torch.manual_seed(seed)
+    expected = torch.randn(shape), torch.zeros(2, *shape)
+    values, moments = (part.clone().to(compute.device) for part in expected)
+    for number in range(1, 4):
+        gradient = torch.randn(shape) * (torch.rand(shape) < 0.3)
+        sparse_adam(expected[0], gradient, expected[1], step(number), "reference")
+        sparse_adam(values, gradient.to(compute.device), moments, step(number), compute.backend)
+    assert_near(values, expected[0])
+    assert_near(moments, expected[1])
+
+
+@pytest.mark.parametrize("threads", [1, 13])
+@given(counts=st.lists(st.integers(-5, 200), min_size=1, max_size=3), seed=seeds)
+def test_scattering_twins_agree(compute, threads, counts, seed):
+    torch.manual_seed(seed)
+    layout = GridLayout(4, 9, 4, 32)
+    expected = torch.randn(layout.entries, 4), torch.zeros(2, layout.entries, 4)
+    table, moments = (part.clone().to(compute.device) for part in expected)
+    for number in range(1, 3):
+        samples = SampleGradients(
+            spoil(torch.rand(len(counts), 3, 160)),
+            torch.rand(len(counts), 4, 160, 4),
+            torch.tensor(counts, dtype=torch.int32),
+        )
+        scatter_adam(expected[0], layout, samples, expected[1], step(number), "reference")
+        moved = SampleGradients(*(part.to(compute.device) for part in samples))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(torch, "get_num_threads", lambda: threads)
+            scatter_adam(table, layout, moved, moments, step(number), compute.backend)
+    assert_near(table, expected[0], 1e-4)
+    assert_near(moments, expected[1], 1e-4)

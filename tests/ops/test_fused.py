@@ -1,0 +1,88 @@
+"""The fast path against its specification, the autograd path on the reference ops."""
+
+import dataclasses
+
+import pytest
+import torch
+from hypothesis import given, settings
+
+from raykiln.geometry.camera import Rays
+from raykiln.ops.fused import Batch
+from raykiln.ops.reference import hashgrid
+from tests.grids import HEADS, random_batch, random_model
+from tests.ops.parity import assert_near, seeds, spoil
+
+TOLERANCE = 2e-3
+
+
+def table_gradient(sparse, layout):
+    points, features, counts = (part.cpu() for part in sparse)
+    filled = torch.arange(points.shape[2]) < counts[:, None]
+    features = features.transpose(1, 2)[filled].flatten(1)
+    return hashgrid.backward(points.transpose(1, 2)[filled], features, layout)
+
+
+def all_gradients(model, batch):
+    gradients = model.gradients(batch.to(model.compute.device))
+    return [table_gradient(gradients.sparse, model.field.layout), *gradients.dense], gradients
+
+
+@pytest.mark.parametrize("unbounded", [False, True])
+@pytest.mark.parametrize("head", HEADS)
+def test_gradients_agree(compute, head, unbounded):
+    slow, fast = random_model(head, unbounded), random_model(head, unbounded, compute)
+    batch = random_batch(150)
+    expected = slow.gradients(batch)
+    dense, actual = all_gradients(fast, batch)
+    assert int(actual.samples) == pytest.approx(int(expected.samples), rel=TOLERANCE)
+    assert int(expected.samples) > 500
+    assert_near(actual.errors, expected.errors, TOLERANCE)
+    for ours, theirs in zip(dense, expected.dense, strict=True):
+        assert_near(ours, theirs, TOLERANCE)
+
+
+@pytest.mark.parametrize("unbounded", [False, True])
+@pytest.mark.parametrize("head", ["codes", "sh2"])
+def test_pictures_agree(compute, head, unbounded):
+    rays = random_batch(150).rays
+    near, far = torch.rand(150) * 4, 3 + torch.rand(150) * 9
+    expected = random_model(head, unbounded).trace(rays, near, far)
+    actual = random_model(head, unbounded, compute).trace(rays, near, far)
+    assert (expected.opacity > 0.999).any()
+    assert ((expected.opacity > 0.1) & (expected.opacity < 0.9)).any()
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_near(ours, theirs, TOLERANCE)
+
+
+def test_drawing_samples_for_the_backward_pass_is_unbiased(compute):
+    if compute.backend != "cpu":
+        pytest.skip("only the CPU draws samples")
+    model, batch = random_model("mlp", False, compute), random_batch(150)
+    exact, everything = all_gradients(model, batch)
+    learning = dataclasses.replace(model.recipe.learning, backward_share=0.3)
+    model.recipe = dataclasses.replace(model.recipe, learning=learning)
+    mean, draws = [torch.zeros_like(part) for part in exact], 400
+    for _ in range(draws):
+        shuffled = batch.select(torch.randperm(150))
+        drawn, gradients = all_gradients(model, shuffled)
+        mean = [total + part / draws for total, part in zip(mean, drawn, strict=True)]
+    assert gradients.sparse.counts.sum() < 0.32 * everything.samples
+    for estimate, once, truth in zip(mean[:3], drawn, exact, strict=False):
+        assert (estimate - truth).norm() < 0.15 * (once - truth).norm()
+
+
+@pytest.mark.parametrize("head", ["codes", "sh4"])
+@settings(max_examples=8)
+@given(seed=seeds)
+def test_any_batch_and_any_weights_are_safe(compute, head, seed):
+    model = random_model(head, bool(seed % 2), compute, batch=16)
+    torch.manual_seed(seed)
+    count = seed % 150
+    rays, _, *rest = random_batch(count)
+    frames = torch.randint(-9, 9, (count,), dtype=torch.int32)
+    batch = Batch(Rays(*map(spoil, rays)), frames, *map(spoil, rest)).to(compute.device)
+    if seed % 3 == 0:
+        model.field.table.data.copy_(spoil(model.field.table.data.cpu()))
+    gradients = model.gradients(batch)
+    model.apply_gradients(gradients, 1, 0.0)
+    assert len(gradients.errors) == len(model.trace(batch.rays).opacity) == count
