@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from raykiln.geometry import paths
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
-from raykiln.geometry.splines import interpolate, quaternion_of, rotation_of
+from raykiln.geometry.splines import interpolate, quaternion_of, rotation_of, spread
 
 BOX = Bounds((-1, -1, -1), (1, 1, 1))
 seeds = st.integers(0, 999)
@@ -118,7 +118,9 @@ def test_keyframes_are_passed_through_at_a_steady_pace():
     for key in keys:
         assert np.abs(poses - key.world_from_camera).max((1, 2)).min() < 0.03
     np.testing.assert_allclose(poses[[0, -1]], [k.world_from_camera for k in keys[::6]], atol=1e-9)
-    assert steps(path).max() < 1.15 * steps(path).min()
+    turns = Rotation.from_matrix(poses[:, :3, :3])
+    pace = np.hypot(steps(path) / spread(keys), (turns[1:] * turns[:-1].inv()).magnitude())
+    assert pace.max() < 1.05 * pace.min()
     assert np.abs(np.diff(poses, 2, axis=0)).max() < 2e-3
 
 
@@ -136,4 +138,4 @@ def test_reframing_keeps_the_whole_view_and_square_pixels(width, height):
     assert 0 < x.min() < x.max() < width
     assert 0 < y.min() < y.max() < height
     assert max((x.max() - x.min()) / width, (y.max() - y.min()) / height) > 0.95
-    assert reframed.fx == pytest.approx(reframed.fy, rel=1.6 / min(width, height, 40))
+    assert reframed.fx == reframed.fy

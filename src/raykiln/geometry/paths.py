@@ -27,19 +27,11 @@ def typical(cameras: Sequence[Camera]) -> Camera:
 
 def reframe(camera: Camera, width: int, height: int) -> Camera:
     """The same view at another size. At another shape it shows more, and is never stretched."""
-    if same_shape(camera, width, height):
-        return camera.resized(width, height)
     scale = min(width / camera.width, height / camera.height)
     cx = width / 2 + scale * (camera.cx - camera.width / 2)
     cy = height / 2 + scale * (camera.cy - camera.height / 2)
     fx, fy = scale * camera.fx, scale * camera.fy
     return dataclasses.replace(camera, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
-
-
-def same_shape(camera: Camera, width: int, height: int) -> bool:
-    """Whether the two sizes have one aspect ratio, but for the rounding of the smaller."""
-    slack = max(camera.width, camera.height, width, height)
-    return abs(camera.width * height - camera.height * width) <= slack
 
 
 def pinhole(like: Camera, pose: np.ndarray) -> Camera:

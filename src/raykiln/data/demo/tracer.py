@@ -33,6 +33,15 @@ def distance_to(solids: Sequence[Solid], points: np.ndarray) -> np.ndarray:
     return distance
 
 
+def surface_points(solids: Sequence[Solid], tries: int, shell: float = 0.002) -> np.ndarray:
+    """(N, 3): those of `tries` random points that are within `shell` of an exposed surface."""
+    low = np.min([shape.centre[:, 0] - shape.bound for shape, _ in solids], axis=0)
+    high = np.max([shape.centre[:, 0] + shape.bound for shape, _ in solids], axis=0)
+    points = np.random.default_rng(0).uniform(low, high, (tries, 3))
+    distance = distance_to(solids, points)
+    return points[(distance > 0) & (distance < shell)]
+
+
 def _near(
     solids: Sequence[Solid], points: np.ndarray, directions: np.ndarray | None, margin: float = 0
 ) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,0 +1,57 @@
+"""Export a run as a coloured mesh or a point cloud."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from raykiln.api.load import load
+from raykiln.errors import RaykilnError, import_extra
+from raykiln.export.mesh.extract import extract_mesh
+from raykiln.export.mesh.formats import WRITERS, write_mesh
+from raykiln.models.model import Model
+from raykiln.models.renderer import Renderer
+from raykiln.settings.mesh import MeshSettings
+
+
+@dataclass(frozen=True)
+class MeshReport:
+    out: Path
+    vertices: int
+    faces: int
+    method: str
+    level: float | None
+    """The surface's density, per world unit. None for fusion."""
+    voxel: float
+    """A voxel's side, in world units."""
+    pieces_dropped: int
+    seconds: float
+
+
+def mesh(run: str | Path | Renderer, out: str | Path, **options: Any) -> MeshReport:
+    """Write a .ply, .obj or .glb file. `options` are the fields of MeshSettings."""
+    settings, out, start = MeshSettings(**options), Path(out), time.perf_counter()
+    if out.suffix.lower() not in WRITERS or out.is_dir():
+        raise RaykilnError(f"--out takes a .ply, .obj or .glb file, not {out}.")
+    import_extra("skimage", "mesh")
+    model = run
+    if isinstance(run, str | os.PathLike):
+        model = load(run, device=settings.device, backend=settings.backend)
+    if not isinstance(model, Model):
+        raise RaykilnError("A mesh is made from a run, not an octree. Give the run's folder.")
+    with torch.no_grad():
+        found = extract_mesh(model, settings)
+    write_mesh(out, found.mesh)
+    return MeshReport(
+        out=out,
+        vertices=len(found.mesh.vertices),
+        faces=len(found.mesh.faces),
+        method="fusion" if found.level is None else "density",
+        level=found.level,
+        voxel=found.voxel,
+        pieces_dropped=found.pieces_dropped,
+        seconds=time.perf_counter() - start,
+    )

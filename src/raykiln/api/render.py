@@ -1,0 +1,96 @@
+"""Render a run or an octree along a path, to PNGs or a video."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raykiln.api.load import load
+from raykiln.data.camera_files import holds_keyframes, read_cameras
+from raykiln.errors import RaykilnError
+from raykiln.export.stills import write_stills
+from raykiln.export.video import write_video
+from raykiln.geometry import paths
+from raykiln.geometry.camera import Camera
+from raykiln.geometry.splines import interpolate
+from raykiln.models.renderer import Renderer, Staging
+from raykiln.runtime.progress import note, track
+from raykiln.settings.render import RenderSettings, require_drawable
+
+_LOOP_FRAMES, _TOUR_FRAMES, _FRAMES_PER_KEY = 120, 360, 60
+_OTHER_MEDIA = {".avi", ".gif", ".jpeg", ".jpg", ".mkv", ".mov", ".png", ".webm"}
+
+
+@dataclass(frozen=True)
+class RenderReport:
+    out: Path
+    frames: int
+    width: int
+    height: int
+    """Of the first frame."""
+    seconds: float
+
+
+def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> RenderReport:
+    """Write a video if `out` ends in .mp4, and otherwise PNGs into that folder.
+
+    `options` are the fields of RenderSettings. No data set is needed.
+    """
+    settings, out = RenderSettings(**options), Path(out)
+    video = out.suffix.lower() == ".mp4"
+    if out.suffix.lower() in _OTHER_MEDIA or (out.exists() and out.is_dir() == video):
+        raise RaykilnError(f"--out takes a folder for PNGs or an .mp4 file, and {out} is neither.")
+    if video and (settings.rgba or settings.depth):
+        raise RaykilnError("A video cannot hold --rgba or --depth. Give a folder as --out.")
+    if isinstance(model, str | os.PathLike):
+        model = load(model, device=settings.device, backend=settings.backend)
+
+    plan = _from_file if settings.poses else _fitted
+    cameras = plan(model.staging, settings)
+    width, height = cameras[0].width, cameras[0].height
+    start = time.perf_counter()
+    if video:
+        if width % 2 or height % 2:
+            note(f"H.264 needs even sides, so {width}×{height} is padded by a pixel.")
+        cameras = [paths.reframe(camera, width, height) for camera in cameras]
+    pictures = (model.render(camera) for camera in track(cameras, "Rendering"))
+    if video:
+        write_video(out, (picture.to_uint8() for picture in pictures), settings.fps)
+    else:
+        write_stills(out, pictures, len(cameras), settings.rgba, settings.depth)
+    return RenderReport(out, len(cameras), width, height, time.perf_counter() - start)
+
+
+def _size(settings: RenderSettings) -> tuple[int, int] | None:
+    return settings.size and (int(settings.size[0]), int(settings.size[1]))
+
+
+def _from_file(staging: Staging, settings: RenderSettings) -> list[Camera]:
+    file = Path(settings.poses or "")
+    like = paths.typical(staging.cameras) if staging.cameras else None
+    cameras = read_cameras(file, _size(settings), like)
+    for camera in cameras:
+        require_drawable((camera.width, camera.height), f"{file}, or --size,")
+    if settings.frames or holds_keyframes(file):
+        return interpolate(cameras, settings.frames or _FRAMES_PER_KEY * (len(cameras) - 1) + 1)
+    return cameras
+
+
+def _fitted(staging: Staging, settings: RenderSettings) -> list[Camera]:
+    seen, kind = staging.cameras, settings.path
+    if kind == "auto":
+        kind = "spiral" if paths.faces_forward(seen) else "orbit"
+    if kind == "orbit":
+        cameras = paths.orbit(seen, staging.bounds, staging.up, settings.frames or _LOOP_FRAMES)
+    elif not seen:
+        raise RaykilnError(
+            f"--path {kind} follows the training cameras, which this model does not record. "
+            "Use --path orbit, or --poses."
+        )
+    elif kind == "spiral":
+        cameras = paths.spiral(seen, staging.bounds, settings.frames or _LOOP_FRAMES)
+    else:
+        cameras = paths.tour(seen, settings.frames or _TOUR_FRAMES)
+    size = _size(settings)
+    return [paths.reframe(camera, *size) for camera in cameras] if size else cameras

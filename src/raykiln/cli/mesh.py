@@ -1,0 +1,34 @@
+"""raykiln mesh"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import tyro
+
+from raykiln.cli.common import Command, keywords, parse, show
+from raykiln.settings.mesh import MeshSettings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mesh(Command, MeshSettings):
+    """Export a coloured mesh or a point cloud, in the data set's coordinates."""
+
+    run: tyro.conf.Positional[Path]
+    """A run folder."""
+    out: Path
+    """A .ply, .obj or .glb file."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(Mesh, "mesh", arguments)
+    from raykiln.api.mesh import mesh
+
+    report = mesh(command.run, command.out, **keywords(command, MeshSettings))
+    method = f"density {report.level:.4g}" if report.level else "depth fusion"
+    summary = (
+        f"Wrote {report.vertices:,} vertices and {report.faces:,} faces to {report.out} in "
+        f"{report.seconds:.1f} s ({method}, voxels of {report.voxel:.3g}, "
+        f"{report.pieces_dropped:,} loose pieces dropped)."
+    )
+    show(command, dataclasses.asdict(report), summary)

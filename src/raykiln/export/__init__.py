@@ -1,0 +1,1 @@
+"""What leaves raykiln for other tools: pictures, videos and meshes."""

@@ -1,0 +1,44 @@
+"""Vertex colours, from a short ray through the surface at each vertex."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from raykiln.geometry import paths
+from raykiln.geometry.camera import Rays
+from raykiln.models.model import Model
+from raykiln.runtime.progress import track
+
+_VERTICES_AT_ONCE = 1 << 16
+_VIEWS = 64
+_FAINT = 0.02
+
+
+def paint(model: Model, vertices: np.ndarray, normals: np.ndarray, voxel: float) -> np.ndarray:
+    """uint8 (V, 3). Each vertex is seen from among the cameras that face it.
+
+    Straight down its normal may be a direction that the field never learned.
+    """
+    device, colours = model.compute.device, np.empty(vertices.shape, np.uint8)
+    centre = model.staging.bounds.centre
+    eyes = [
+        camera.position - centre for camera in paths.spread_out(model.staging.cameras, _VIEWS)[0]
+    ]
+    to_eyes = functional.normalize(torch.tensor(np.array(eyes), dtype=torch.float32, device=device))
+    above = max(1.5 * voxel, 2 * model.step)
+    for start in track(range(0, len(vertices), _VERTICES_AT_ONCE), "Colouring"):
+        part = slice(start, start + _VERTICES_AT_ONCE)
+        points, outward = (
+            torch.from_numpy(array[part]).to(device) for array in (vertices, normals)
+        )
+        preference = torch.softmax(8 * outward @ to_eyes.T, dim=1)
+        directions = functional.normalize(-preference @ to_eyes - 1e-3 * outward)
+        near = points.new_zeros(len(points))
+        rays = Rays(points - above * directions, directions)
+        gathered, opacity, _ = model.trace(rays, near, near + 3 * above)
+        colour = gathered / opacity[:, None]
+        if (faint := opacity < _FAINT).any():
+            _, features = model.field.density(points[faint])
+            colour[faint] = model.field.colour(features, directions[faint], None)
+        colours[part] = (255 * colour.nan_to_num().clamp(0, 1)).round().cpu().numpy()
+    return colours

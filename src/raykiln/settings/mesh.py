@@ -1,0 +1,42 @@
+"""How `raykiln mesh` finds a surface."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from raykiln.errors import RaykilnError
+from raykiln.settings.compute import ComputeSettings
+from raykiln.settings.values import require_choices, require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeshSettings(ComputeSettings):
+    resolution: int = 256
+    """Voxels along the longest side of the box."""
+    method: Literal["auto", "density", "fusion"] = "auto"
+    """Follow one level of density, which gives a closed mesh, or fuse rendered depth maps, which
+    withstands noise. By default, density for an isolated object and fusion for a real capture."""
+    level: float | None = None
+    """The density, per world unit, of the surface. By default it is measured where rays stop."""
+    box: tuple[float, float, float, float, float, float] | None = None
+    """Crop to XMIN YMIN ZMIN XMAX YMAX ZMAX, in world coordinates. By default the subject's box."""
+    min_piece: float = 0.01
+    """Drop the pieces with less than this share of the largest one's area. 0 keeps them all."""
+    points: bool = False
+    """Write a point cloud: the vertices, with their colours and normals, and no faces."""
+
+    def __post_init__(self) -> None:
+        require_choices(self)
+        require_range(self, "resolution", 8, 2048)
+        require_range(self, "level", 1e-9)
+        require_range(self, "min_piece", 0, 1)
+        if self.level is not None and self.method == "fusion":
+            raise RaykilnError("--level belongs to --method density: fusion has no level.")
+        if self.box is not None and not (
+            len(self.box) == 6
+            and all(-math.inf < self.box[axis] < self.box[axis + 3] < math.inf for axis in range(3))
+        ):
+            raise RaykilnError(
+                "--box takes XMIN YMIN ZMIN XMAX YMAX ZMAX, each minimum below its maximum, "
+                f"not {' '.join(map(str, self.box))}."
+            )

@@ -1,0 +1,61 @@
+"""A Model whose density, depth and colour come from the demo's solids, with no training."""
+
+import numpy as np
+import torch
+
+from raykiln.data.demo import demo_cameras
+from raykiln.data.demo.tracer import distance_to, first_hits
+from raykiln.geometry.bounds import Bounds
+from raykiln.models.field import Field
+from raykiln.models.model import Model
+from raykiln.models.renderer import Staging, Traced
+from raykiln.runtime.devices import choose_compute
+
+CELLS, REACH = 48, 1.2
+
+
+def colour_at(points):
+    return 0.5 + 0.4 * points
+
+
+class SolidField(Field):
+    """Dense in a skin, and under that as full of holes as a trained field."""
+
+    def __init__(self, solids):
+        super().__init__()
+        self.solids = solids
+
+    def density(self, points):
+        distance = torch.from_numpy(distance_to(self.solids, points.numpy()))
+        holes = (distance < -0.15) & (torch.sin(25 * points).sum(1) > 0)
+        return 100 * torch.exp((-distance / 0.008).clamp_max(6)) * ~holes, points
+
+    def colour(self, features, directions, frame):
+        return colour_at(features)
+
+
+class AnalyticModel(Model):
+    step, rays_per_step, rays_per_chunk = 0.005, 0, 1 << 16
+    learning_rate = loss = None
+
+    def __init__(self, solids, views=16, size=128, unbounded=False):
+        cameras = tuple(demo_cameras("train", views, size))
+        staging = Staging(Bounds.around((0, 0, 0), REACH, unbounded), (0, 0, 1), cameras)
+        super().__init__(SolidField(solids), staging, choose_compute("cpu"))
+        side = 2 * REACH / CELLS
+        centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * side - REACH
+        self.cells = torch.from_numpy(distance_to(solids, centres) < side).view((CELLS,) * 3)
+
+    def occupied(self, points):
+        x, y, z = ((points + REACH) * (CELLS / 2 / REACH)).long().clamp(0, CELLS - 1).T
+        return self.cells[x, y, z]
+
+    def trace_chunk(self, rays, spans):
+        near, far = spans.T
+        starts = rays.origins + near[:, None] * rays.directions
+        columns = (vectors.T.contiguous().numpy() for vectors in (starts, rays.directions))
+        distance = near + torch.from_numpy(first_hits(self.field.solids, *columns)[0])
+        hit = distance < far
+        distance = torch.where(hit, distance, 0)
+        colour = colour_at(rays.origins + distance[:, None] * rays.directions)
+        return Traced(colour * hit[:, None], hit.float(), distance)
