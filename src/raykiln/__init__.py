@@ -11,22 +11,41 @@ from typing import TYPE_CHECKING, Any
 # It reads this once, when PyTorch loads.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
-from raykiln.errors import RaykilnError
+from raykiln.errors import RaykilnError as RaykilnError
 
 if TYPE_CHECKING:
-    from raykiln.geometry.camera import Camera
+    from raykiln.api.bake import bake as bake
+    from raykiln.api.compress import compress as compress
+    from raykiln.api.demo import demo as demo
+    from raykiln.api.doctor import doctor as doctor
+    from raykiln.api.evaluate import evaluate as evaluate
+    from raykiln.api.inspect import inspect as inspect
+    from raykiln.api.load import load as load
+    from raykiln.api.mesh import mesh as mesh
+    from raykiln.api.poses import poses as poses
+    from raykiln.api.render import render as render
+    from raykiln.api.train import train as train
+    from raykiln.api.tune import tune as tune
+    from raykiln.api.view import view as view
+    from raykiln.geometry.camera import Camera as Camera
+    from raykiln.models.field import Field as Field
 
-__all__ = ["Camera", "RaykilnError"]
-
+# Imported on first use, since they bring PyTorch with them.
+_VERBS = "bake compress demo doctor evaluate inspect load mesh poses render train tune view"
 _HOMES = {
+    **{verb: f"api.{verb}" for verb in _VERBS.split()},
     "Camera": "geometry.camera",
     "Field": "models.field",
-    "load": "api.load",
-    "train": "api.train",
 }
+
+__all__ = ["RaykilnError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'raykiln' has no attribute {name!r}")
     return getattr(importlib.import_module(f"raykiln.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -32,4 +32,4 @@ def keywords(command: Command, settings: type) -> dict[str, Any]:
 
 
 def show(command: Command, report: Mapping[str, Any], summary: str) -> None:
-    print(json.dumps(report, default=str, allow_nan=False) if command.json else summary)
+    print(json.dumps(report, default=str, allow_nan=False) if command.json else summary, flush=True)

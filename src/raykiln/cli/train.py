@@ -27,6 +27,6 @@ def main(arguments: Sequence[str]) -> None:
         command,
         asdict(report),
         f"Trained {report.steps} steps in {report.train_seconds:.0f} s on {report.device} "
-        f"({report.samples_per_second / 1e6:.2f} M samples a second), to {report.train_psnr:.1f} dB "
-        f"on the training views. The run is in {report.run}.",
+        f"({report.samples_per_second / 1e6:.2f} M samples a second), "
+        f"to {report.train_psnr:.1f} dB on the training views. The run is in {report.run}.",
     )

@@ -67,7 +67,7 @@ class GridField(Field):
 
 
 class GridShField(GridField):
-    """The trunk also gives spherical harmonics of the colour, which an octree stores as they are."""
+    """The trunk also gives the colour, as the spherical harmonics that an octree stores."""
 
     def sh(self, features: Tensor) -> Tensor:
         return features[:, 1 : 1 + 3 * self.terms].unflatten(1, (3, self.terms))

@@ -1,4 +1,4 @@
-"""One thread's working memory on the fast path: a packet of rays, and the samples that they keep."""
+"""One thread's working memory on the fast path: a packet of rays, and their samples."""
 
 from typing import NamedTuple
 

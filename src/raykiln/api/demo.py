@@ -1,0 +1,48 @@
+"""The whole pipeline on a scene that is made on the spot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raykiln.api.bake import bake
+from raykiln.api.compress import compress
+from raykiln.api.evaluate import evaluate
+from raykiln.api.train import train
+from raykiln.api.tune import tune
+from raykiln.data.demo import write_demo_scene
+from raykiln.runtime.progress import note
+from raykiln.settings.compute import ComputeSettings
+from raykiln.settings.demo import DemoSettings
+from raykiln.settings.values import values_of
+
+_TUNING_SHARE = 0.25
+"""Of the training time."""
+
+
+@dataclass(frozen=True)
+class DemoReport:
+    run: Path
+    psnr: float
+    pictures: Path
+    octree: Path
+    octree_psnr: float
+
+
+def demo(out: str | Path = "raykiln-demo", **options: Any) -> DemoReport:
+    """Ray trace a data set into `out`, train on it, and bake, tune and compress an octree."""
+    settings, out = DemoSettings(**options), Path(out)
+    compute = values_of(settings, ComputeSettings)
+    data, run, tree = out / "data", out / "run", out / "orrery.npz"
+    if not (data / "transforms_train.json").exists():
+        note(f"Ray tracing a data set into {data}")
+        write_demo_scene(data, settings.size)
+    note(f"Training into {run}")
+    train(data, run, seconds=settings.seconds, **compute)
+    scores = evaluate(run, **compute)
+    note(f"{scores.psnr:.1f} dB on views that it never saw. The pictures are in {scores.out}")
+    note(f"Baking, tuning and compressing an octree into {tree}")
+    bake(run, tree, **compute)
+    tune(tree, tree, seconds=settings.seconds * _TUNING_SHARE, **compute)
+    compress(tree, tree, **compute)
+    assert scores.out
+    return DemoReport(run, scores.psnr, scores.out, tree, evaluate(tree, **compute).psnr)
