@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 def extra_arrays(tree: Octree) -> dict[str, np.ndarray]:
     staging = tree.staging
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "format_version": np.array(FORMAT_VERSION, np.int64),
         "up": np.array(staging.up, np.float32),
         "staging": np.frombuffer(json.dumps(staging.to_json()).encode(), np.uint8),

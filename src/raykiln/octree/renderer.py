@@ -62,6 +62,9 @@ class OctreeRenderer:
         sums = trace(self.tensors, rays.to(self.compute.device), self.compute.backend)
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
 
+    def panorama_along(self, rays: Rays) -> Tensor | None:
+        return look_up(*self._panorama, rays) if self._panorama else None
+
     def render(self, camera: Camera) -> Picture:
         pose, directions = view_of(camera, self.compute.device)
         planes = trace_view(self.tensors, pose, directions, self.compute.backend)

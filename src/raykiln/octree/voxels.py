@@ -1,20 +1,33 @@
 """Voxels by Morton code, three bits a level, in which order neighbours stay close in memory."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 MAX_LEVELS = 10
 """Codes are int32."""
 
-_GATHER_BITS = ((2, 0x030C30C3), (4, 0x0300F00F), (8, 0x030000FF), (16, 0x000003FF))
+_HALF_LEVELS = MAX_LEVELS // 2
+_HALF_CODES = torch.arange(8**_HALF_LEVELS, dtype=torch.int32)[:, None]
+_HALF_COORDINATES = torch.stack(
+    [(_HALF_CODES >> 3 * bit >> torch.tensor([2, 1, 0]) & 1) << bit for bit in range(_HALF_LEVELS)]
+).sum(0, dtype=torch.int32)
 
 
 def coordinates(codes: Tensor) -> Tensor:
     """int32 (N, 3): the x, y and z of voxels."""
-    bits = torch.stack([codes >> 2, codes >> 1, codes], dim=-1) & 0x09249249
-    for shift, mask in _GATHER_BITS:
-        bits = (bits | bits >> shift) & mask
-    return bits
+    fine, coarse = codes & 8**_HALF_LEVELS - 1, codes >> 3 * _HALF_LEVELS
+    return _HALF_COORDINATES.index_select(0, fine).add_(
+        _HALF_COORDINATES.index_select(0, coarse), alpha=2**_HALF_LEVELS
+    )
+
+
+def codes_of(mask: Tensor) -> Tensor:
+    """The ascending codes of the voxels that are set in a boolean cube, indexed [x, y, z]."""
+    steps = torch.arange(len(mask), dtype=torch.int32)
+    spread = sum((steps >> bit & 1) << 3 * bit for bit in range(MAX_LEVELS))
+    x, y, z = (torch.as_tensor(spread)[axis] for axis in mask.nonzero().unbind(1))
+    return torch.from_numpy(np.sort((x << 2 | y << 1 | z).numpy()))
 
 
 def subdivide(codes: Tensor, levels: int = 1) -> Tensor:

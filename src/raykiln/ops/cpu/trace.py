@@ -8,7 +8,7 @@ from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import array, inline, kernel
 from raykiln.ops.cpu.simd import LANES, load, read, store
 from raykiln.ops.cpu.trace_grid import index
-from raykiln.ops.cpu.trace_shade import hit_gradients, repeat_rgb, set_cotangent, shade
+from raykiln.ops.cpu.trace_shade import IS_RGB, hit_gradients, repeat_rgb, set_cotangent, shade
 from raykiln.ops.cpu.trace_walk import (
     PACKET,
     Arrays,
@@ -29,7 +29,6 @@ _RAYS_PER_PART = 16384
 _TILE_WIDTH = 8
 _TILE_HEIGHT = PACKET // _TILE_WIDTH
 _ROWS_PER_PART = 8 * _TILE_HEIGHT
-_IS_RGB = np.array([1, 1, 1, 0], np.float32)
 _CHANNEL_OF_SUMS = 4 * np.arange(PACKET, dtype=np.int32)
 
 
@@ -76,7 +75,7 @@ def _backward(
         count = walk(tree, packet, np.bool_(True))
         shade(tree, packet, count)
         for ray in range(first, min(first + PACKET, len(origins))):
-            of_rgb = load(cotangent, 5 * ray, 4) * load(_IS_RGB, 0, 4)
+            of_rgb = load(cotangent, 5 * ray, 4) * load(IS_RGB, 0, 4)
             set_cotangent(packet, ray - first, of_rgb, cotangent[ray, 3], cotangent[ray, 4])
         for hit in range(count - 1, -1, -1):
             leaf, lane = read(packet.leaf, hit), read(packet.lane, hit)

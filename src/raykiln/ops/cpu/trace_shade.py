@@ -10,6 +10,8 @@ from raykiln.ops.cpu.simd import LANES, Vec, load, read, store
 from raykiln.ops.cpu.trace_walk import PACKET, Arrays, Packet, row, set_row
 from raykiln.ops.trace import GROUP_TERMS
 
+IS_RGB = np.array([1, 1, 1, 0], np.float32)
+
 _PREFETCH_AHEAD = 16
 _TERM_ROWS = np.arange(LANES, dtype=np.int32) // 3 * PACKET
 

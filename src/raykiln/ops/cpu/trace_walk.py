@@ -47,11 +47,13 @@ class Packet(NamedTuple):
     sums: np.ndarray
     """(PACKET, 4): weighted RGB."""
     cotangents: np.ndarray
-    """(PACKET, 8): of RGB, of nothing, of opacity and of distance."""
+    """(PACKET, 8): of RGB, 0, of opacity, of distance, of the hits behind so far, and a spare."""
     functions: np.ndarray
     """(terms, PACKET): the basis."""
     basis: np.ndarray
     """(PACKET, groups, 16): the same, laid out as a leaf's colour is."""
+    norms: np.ndarray
+    """(PACKET,): its squared length, for tuning."""
     # The rest have an entry for each hit. Those of one ray are in order, front to back.
     leaf: np.ndarray
     lane: np.ndarray
@@ -61,32 +63,44 @@ class Packet(NamedTuple):
     light: np.ndarray
     """What is left behind the hit."""
     rgb: np.ndarray
-    """Four floats a hit: its colour, or later the gradient of its logits."""
+    """Four floats a hit, of which the last means nothing."""
 
 
 def arrays_of(tree: TraceTree) -> Arrays:
     colour = array(tree.colour)
     return Arrays(
-        *map(array, (tree.cells, tree.index, tree.density)),
-        colour.view(np.uint16) if colour.dtype == np.float16 else colour,
-        *map(array, (tree.placement, tree.lobes)),
-        tree.levels,
-        tree.index.shape[1].bit_length() - 1,
-        min(4 * 2**tree.levels + 64, int(_DIAGONAL / tree.step) + 2),
-        float(tree.step),
-        float(tree.stop),
+        cells=array(tree.cells),
+        grids=array(tree.index),
+        density=array(tree.density),
+        colour=colour.view(np.uint16) if colour.dtype == np.float16 else colour,
+        placement=array(tree.placement),
+        lobes=array(tree.lobes),
+        levels=tree.levels,
+        grid_levels=tree.index.shape[1].bit_length() - 1,
+        most_steps=min(4 * 2**tree.levels + 64, int(_DIAGONAL / tree.step) + 2),
+        step=float(tree.step),
+        stop=float(tree.stop),
     )
 
 
 def new_packet(tree: Arrays) -> Packet:
     """Room for the longest possible walk. Pages that no walk reaches are never touched."""
     groups, hits = group_count(len(tree.lobes)), (tree.most_steps + 1) * PACKET
-    shapes = (6, PACKET), (3, PACKET), (PACKET, 4), (PACKET, 8), (groups * GROUP_TERMS, PACKET)
     return Packet(
-        *(np.zeros(shape, np.float32) for shape in (*shapes, (PACKET, groups, 16))),
-        *np.empty((2, hits), np.int32),
-        *np.empty((4, hits), np.float32),
-        np.empty(4 * hits, np.float32),
+        rays=np.zeros((6, PACKET), np.float32),
+        totals=np.zeros((3, PACKET), np.float32),
+        sums=np.zeros((PACKET, 4), np.float32),
+        cotangents=np.zeros((PACKET, 8), np.float32),
+        functions=np.zeros((groups * GROUP_TERMS, PACKET), np.float32),
+        basis=np.zeros((PACKET, groups, 16), np.float32),
+        norms=np.zeros(PACKET, np.float32),
+        leaf=np.empty(hits, np.int32),
+        lane=np.empty(hits, np.int32),
+        weight=np.empty(hits, np.float32),
+        length=np.empty(hits, np.float32),
+        middle=np.empty(hits, np.float32),
+        light=np.empty(hits, np.float32),
+        rgb=np.empty(4 * hits, np.float32),
     )
 
 

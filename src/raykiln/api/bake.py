@@ -1,0 +1,17 @@
+"""Turn a run into an octree."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from raykiln.api.octree_files import OctreeReport, open_run, output_path, save
+from raykiln.models.renderer import Renderer
+from raykiln.octree.bake import bake_model
+from raykiln.settings.bake import BakeSettings
+
+
+def bake(run: str | Path | Renderer, out: str | Path, **options: Any) -> OctreeReport:
+    """Write an .npz from a run, or from what `load` gave. `options` are those of BakeSettings."""
+    settings, started = BakeSettings(**options), time.perf_counter()
+    model, out = open_run(run, settings), output_path(out)
+    return save(out, bake_model(model, settings), started)

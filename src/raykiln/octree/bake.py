@@ -1,0 +1,85 @@
+"""A trained model to an octree."""
+
+import dataclasses
+import math
+
+import torch
+
+from raykiln.errors import RaykilnError
+from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.geometry.harmonics import term_count
+from raykiln.models.model import Model
+from raykiln.octree.fill import fill
+from raykiln.octree.sight import camera_groups, pixels_across
+from raykiln.octree.surroundings import paint_panorama
+from raykiln.octree.survey import (
+    Voxels,
+    find_visible,
+    occupied_voxels,
+    surrounding_box,
+    voxels_near,
+)
+from raykiln.octree.tree import Octree, placement_of
+from raykiln.octree.voxels import build_cells
+from raykiln.settings.bake import BakeSettings
+
+_DEFAULT_DEGREE = 2
+_DEFAULT_LEVELS = 9
+_COARSE_LEVELS = 8
+
+
+@torch.no_grad()
+def bake_model(model: Model, settings: BakeSettings) -> Octree:
+    staging = model.staging
+    box = staging.bounds
+    if settings.box:
+        box = Bounds(as_vector(settings.box[:3]), as_vector(settings.box[3:]))
+    groups = camera_groups(staging.cameras, box)
+    judges = groups if settings.keep == "weight" else []
+
+    candidates = occupied_voxels(model, box, min(_levels(model, box, settings), _COARSE_LEVELS))
+    coarse, _ = find_visible(model, candidates, judges, settings.threshold)
+    _require_some(coarse, settings)
+    box = box if settings.box else surrounding_box(coarse)
+    candidates = voxels_near(coarse, box, _levels(model, box, settings))
+    voxels, seen = find_visible(model, candidates, judges, settings.threshold)
+    _require_some(voxels, settings)
+
+    leaders = [group[0] for group in groups]
+    values = fill(model, voxels, seen, leaders, _terms(model, settings), settings.samples)
+    tree = Octree(build_cells(voxels.codes, voxels.levels), *values, placement_of(box), staging)
+    if staging.bounds.unbounded and groups:
+        cameras = [camera for group in groups for camera in group]
+        tree = dataclasses.replace(tree, panorama=paint_panorama(model, tree, cameras))
+    return tree
+
+
+def _levels(model: Model, box: Bounds, settings: BakeSettings) -> int:
+    """Voxels much smaller than a pixel would add nothing."""
+    if settings.resolution:
+        return settings.resolution.bit_length() - 1
+    if not model.staging.cameras:
+        return _DEFAULT_LEVELS
+    wanted = math.ceil(math.log2(pixels_across(model.staging.cameras, box)))
+    return min(max(wanted, 4), _DEFAULT_LEVELS)
+
+
+def _terms(model: Model, settings: BakeSettings) -> int:
+    if settings.sh_degree is None and hasattr(model.field, "sh"):
+        centre = torch.tensor(model.staging.bounds.centre, dtype=torch.float32)
+        _, features = model.field.density(centre[None].to(model.compute.device))
+        own = model.field.sh(features).shape[-1]  # type: ignore[operator]
+        return term_count(min(math.isqrt(own - 1), 4))
+    return term_count(_DEFAULT_DEGREE if settings.sh_degree is None else settings.sh_degree)
+
+
+def _require_some(voxels: Voxels, settings: BakeSettings) -> None:
+    if len(voxels.codes):
+        return
+    low, high = (", ".join(f"{x:.3g}" for x in end) for end in (voxels.box.low, voxels.box.high))
+    seen = " that the cameras see" if settings.keep == "weight" else ""
+    raise RaykilnError(
+        f"There is nothing to bake: between ({low}) and ({high}) the field has no density{seen} "
+        f"above --threshold {settings.threshold:g}. If the run's previews are blank, it needs more "
+        "training or better poses; if not, try another --box or a lower --threshold."
+    )

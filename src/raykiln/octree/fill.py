@@ -1,0 +1,100 @@
+"""Gives voxels their values: the field's mean density, and spherical harmonics of its colour."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from raykiln.geometry.camera import Camera
+from raykiln.geometry.harmonics import sh_basis
+from raykiln.models.field import Field
+from raykiln.models.model import Model
+from raykiln.octree.sight import GROUPS
+from raykiln.octree.survey import POINTS_PER_BLOCK, Voxels
+from raykiln.octree.tree import HALF_MAX
+from raykiln.runtime.progress import track
+
+_DARKEST = 1 / 255
+"""Colours are fitted before the sigmoid, where black and white are infinitely far off."""
+_SMOOTHING = 1e-3
+_REFITS = 3
+
+
+def fill(
+    model: Model, voxels: Voxels, seen: Tensor, leaders: Sequence[Camera], terms: int, samples: int
+) -> tuple[Tensor, Tensor]:
+    """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for leaders[i]."""
+    field, device, count = model.field, model.compute.device, len(voxels.codes)
+    offsets = torch.quasirandom.SobolEngine(3).draw(samples)
+    offsets = ((offsets - offsets.mean(0)) * offsets.new_tensor(voxels.side)).to(device)
+    density, coefficients = torch.empty(count), torch.empty(count, 3, terms, dtype=torch.float16)
+    block = POINTS_PER_BLOCK // samples
+    for start in track(range(0, count, block), "Filling the leaves"):
+        part = slice(start, start + block)
+        centres = voxels.centres(voxels.codes[part], device)
+        sigma, features = field.density(torch.cat([centres + offset for offset in offsets]))
+        sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
+        if hasattr(field, "sh"):
+            own = _mean_by(sigma, field.sh(features))  # type: ignore[operator]
+            fitted = pad(own, (0, terms - own.shape[-1]))
+        else:
+            features = _mean_by(sigma, features)
+            directions, visible = _views(centres.mean(0), seen[part].to(device), leaders)
+            fitted = fit_harmonics(field, features, directions, visible, terms)
+        density[part] = sigma.mean(0)
+        coefficients[part] = fitted.nan_to_num().clamp(-HALF_MAX, HALF_MAX)
+    return density, coefficients
+
+
+def _mean_by(sigma: Tensor, values: Tensor) -> Tensor:
+    """(N, ...) from the values (S × N, ...) of samples, weighted by their density (S, N)."""
+    weighted = values.reshape(*sigma.shape, -1) * (sigma / sigma.sum(0))[..., None]
+    return weighted.sum(0).view(-1, *values.shape[1:])
+
+
+def _views(place: Tensor, seen: Tensor, leaders: Sequence[Camera]) -> tuple[Tensor, Tensor]:
+    """Directions (D, 3) in which a block of voxels is looked at, and which (D, N) see each."""
+    if not leaders:
+        return sphere_directions(GROUPS).to(place), seen.new_ones(GROUPS, len(seen)).bool()
+    positions = torch.stack([place.new_tensor(camera.position) for camera in leaders])
+    bits = 1 << torch.arange(len(leaders), dtype=torch.int32, device=seen.device)[:, None]
+    return normalize(place - positions), (seen & bits != 0) | (seen == 0)
+
+
+def sphere_directions(count: int) -> Tensor:
+    """(count, 3), evenly spread along a spiral."""
+    turns = torch.arange(count) * (math.pi * (3 - math.sqrt(5)))
+    z = 1 - (2 * torch.arange(count) + 1) / count
+    radius = (1 - z * z).sqrt()
+    return torch.stack([radius * turns.cos(), radius * turns.sin(), z], dim=1)
+
+
+def fit_harmonics(
+    field: Field, features: Tensor, directions: Tensor, visible: Tensor, terms: int
+) -> Tensor:
+    """(N, 3, terms), by least squares over the `directions` in which each point is `visible`.
+
+    A field's colour is arbitrary in directions that no camera saw, so it is not asked for them.
+    The fit starts as the plain mean and is penalised for curvature, which keeps it mild there.
+    """
+    counted = visible.float()[:, None]
+    logits = features.new_zeros(len(directions), 3, len(features))
+    for direction, chosen, values in zip(directions, visible, logits, strict=True):
+        if len(points := chosen.nonzero()[:, 0]):
+            along = direction.repeat(len(points), 1)
+            colours = field.colour(features.index_select(0, points), along, None)
+            colours = colours.clamp(_DARKEST, 1 - _DARKEST)
+            values.scatter_(1, points.expand(3, -1), (colours / (1 - colours)).log().T)
+    basis = sh_basis(directions, terms)
+    degrees = torch.arange(terms, device=basis.device).sqrt().floor()
+    penalty = torch.diag(_SMOOTHING * len(directions) * degrees * (degrees + 1))
+    solver = torch.linalg.solve(basis.T @ basis + penalty, basis.T)
+    fitted = logits.new_zeros(terms, 3, len(features))
+    fitted[0] = logits.sum(0) / counted.sum(0) / basis[0, 0]
+    # One solver serves every point: unseen directions are given the colour fitted so far.
+    for _ in range(_REFITS):
+        completed = torch.tensordot(basis, fitted, 1).lerp_(logits, counted)
+        fitted = torch.tensordot(solver, completed, 1)
+    return fitted.permute(2, 1, 0)

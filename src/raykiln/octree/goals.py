@@ -1,0 +1,131 @@
+"""The rays that tuning learns from, and what the tree should give along each.
+
+They are kept in tiles, since neighbouring rays meet the same leaves. Tiles that miss the tree
+are left out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.data.pixels import is_ignored, read_frame
+from raykiln.data.scene import Frame
+from raykiln.data.tiles import TILE, TileLayout
+from raykiln.geometry.bounds import Bounds, Vector
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.models.model import Model
+from raykiln.octree.renderer import OctreeRenderer, view_of
+from raykiln.octree.surroundings import behind, in_front
+from raykiln.ops.trace_descend import GOAL_WIDTH
+from raykiln.runtime.progress import track
+from raykiln.runtime.threads import run_parts, thread_count
+
+RAYS_PER_TILE = TILE * TILE
+BYTES_PER_TILE = RAYS_PER_TILE * (3 * 4 + GOAL_WIDTH * 2) + 3 * 4
+
+_PROBES = [row * TILE + column for row in (1, 6) for column in (1, 6)]
+_PATCH = 4 * TILE
+
+
+@dataclass(frozen=True, eq=False)
+class Goals:
+    origins: Tensor
+    """(T, 3)"""
+    directions: Tensor
+    """(T, 64, 3)"""
+    values: Tensor
+    """float16 (T, 64, GOAL_WIDTH)"""
+    has_alpha: bool
+    """Whether the photos say how opaque each ray is."""
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def take(self, tiles: Tensor, device: torch.device) -> tuple[Rays, Tensor]:
+        origins, directions, values = (
+            tensor.index_select(0, tiles).to(device)
+            for tensor in (self.origins, self.directions, self.values)
+        )
+        return _rays(origins, directions), values.flatten(0, 1)
+
+
+def _rays(origins: Tensor, directions: Tensor) -> Rays:
+    return Rays(
+        origins[:, None].expand_as(directions).reshape(-1, 3).contiguous(), directions.flatten(0, 1)
+    )
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A tree, and what is drawn around it."""
+
+    renderer: OctreeRenderer
+    box: Bounds
+    background: Vector
+    field: Model | None
+    """Gives what lies outside the box, so that the tree need not."""
+
+
+def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: str) -> Goals:
+    quota = max(most_tiles // len(frames), 1)
+    room = sum(min(TileLayout([frame.camera]).count, quota) for frame in frames)
+    origins, directions = torch.empty(room, 3), torch.empty(room, RAYS_PER_TILE, 3)
+    values = torch.empty(room, RAYS_PER_TILE, GOAL_WIDTH, dtype=torch.float16)
+    random, count, has_alpha = np.random.default_rng(0), 0, False
+    for first in track(range(0, len(frames), thread_count()), label):
+        batch = frames[first : first + thread_count()]
+        images = run_parts(lambda part, batch=batch: read_frame(batch[part]), len(batch))  # type: ignore[misc]
+        for frame, image in zip(batch, images, strict=True):
+            pixels, turned = _useful_tiles(stage.renderer, frame.camera, quota, random)
+            span = slice(count, count + len(pixels))
+            origins[span], directions[span] = torch.tensor(frame.camera.position), turned
+            words = image.view(np.uint32).ravel().take(pixels.ravel())
+            rgba = torch.from_numpy(words.view(np.uint8).reshape(-1, 4))
+            goals = _goals(stage, _rays(origins[span], directions[span]), rgba)
+            values[span] = goals.view(-1, RAYS_PER_TILE, GOAL_WIDTH)
+            has_alpha = has_alpha or bool(((rgba[:, 3] < 255) & ~is_ignored(rgba)).any())
+            count = span.stop
+    return Goals(origins[:count], directions[:count], values[:count], has_alpha)
+
+
+def _useful_tiles(
+    renderer: OctreeRenderer, camera: Camera, quota: int, random: np.random.Generator
+) -> tuple[np.ndarray, Tensor]:
+    """The pixels' numbers (T, 64) and directions (T, 64, 3), with nearby tiles together."""
+    layout = TileLayout([camera])
+    _, x, y = layout.origins(np.arange(layout.count)).T
+    order = np.lexsort((x // _PATCH, y // _PATCH))
+    columns = np.minimum(x[order, None] + np.arange(TILE), camera.width - 1)
+    rows = np.minimum(y[order, None] + np.arange(TILE), camera.height - 1)
+    pixels = (rows[:, :, None] * camera.width + columns[:, None]).reshape(-1, RAYS_PER_TILE)
+    pose, local = view_of(camera, torch.device("cpu"))
+
+    def directions(numbers: np.ndarray) -> Tensor:
+        chosen = torch.from_numpy(local.flatten(1).numpy().take(numbers.ravel(), axis=1))
+        return (chosen.T @ pose[:, :3].T).view(*numbers.shape, 3)
+
+    probes = _rays(pose[:, 3].expand(len(pixels), 3), directions(pixels[:, _PROBES]))
+    hit = renderer.trace(probes).opacity.view(len(pixels), -1).any(1).cpu().numpy()
+    kept = pixels[np.sort(random.permutation(np.flatnonzero(hit))[:quota])]
+    return kept, directions(kept)
+
+
+def _goals(stage: Stage, rays: Rays, rgba: Tensor) -> Tensor:
+    """The photo should equal front + share × (tree + its transparency × behind)."""
+    pixels, backdrop = rgba / 255, torch.tensor(stage.background)
+    target = torch.lerp(backdrop, pixels[:, :3], pixels[:, 3:])
+    share, backdrop = (~is_ignored(rgba)).float()[:, None], backdrop.expand_as(target)
+    rays = rays.to(stage.renderer.compute.device)
+    if (panorama := stage.renderer.panorama_along(rays)) is not None:
+        backdrop = panorama.cpu()
+    if stage.field is not None:
+        front = in_front(stage.field, stage.box, rays)
+        # Most rays end inside the tree, and those are spared a march through the background.
+        clear = (stage.renderer.trace(rays).opacity < 1).nonzero()[:, 0]
+        colours = behind(stage.field, stage.box, rays.select(clear))
+        backdrop = backdrop.index_copy(0, clear.cpu(), colours.cpu())
+        target, share = target - front.colour.cpu(), share * (1 - front.opacity.cpu()[:, None])
+    return torch.cat([target, pixels[:, 3:], backdrop, share], dim=1) * (share > 0)

@@ -1,0 +1,51 @@
+"""Codebooks by rounding to a lattice, which takes one pass and leaves the rest to deflate.
+
+Leaves that matter less are rounded to coarser lattices. Each is a part of the finest, so that
+most leaves share a few rows, and those rows get the smallest numbers.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.octree.npz import CODEBOOK_ROWS
+
+_AXES = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
+"""Grey, and two axes of hue. Shading and highlights vary along the first alone."""
+_REACH = 127
+"""The lattice is 255 points across, so that a table can count them all."""
+_DEAD_ZONE = 0.15
+"""Rounding leans this far towards zero, which costs less error than it saves in bytes."""
+
+
+def quantise_term(colours: Tensor, step: float, multiples: Tensor) -> tuple[Tensor, Tensor]:
+    """A float16 codebook (CODEBOOK_ROWS, 3), and each of the `colours` (L, 3) as a uint16 row.
+
+    Colour i is rounded to `step` × multiples[i], or more coarsely if the rows would not suffice.
+    """
+    colours = colours.float()
+    turned = _AXES @ colours.T
+    signs, sizes = turned.sign(), turned.abs_()
+    step = max(step, float(np.quantile(sizes[:, :: len(colours) // 2**16 + 1], 0.9999)) / _REACH)
+    while True:
+        rounded = (sizes / (step * multiples)).add_(0.5 - _DEAD_ZONE).floor_().mul_(multiples)
+        x, y, z = rounded.clamp_max_(_REACH).mul_(signs)
+        points = x * 65536 + y * 256 + z
+        points = points.sub_(points.min()).int()
+        counts = points.bincount()
+        used = counts.nonzero()[:, 0]
+        if len(used) <= CODEBOOK_ROWS:
+            break
+        step *= max((len(used) / CODEBOOK_ROWS) ** (1 / 3), 1.1)
+    used = used[counts[used].argsort(descending=True, stable=True)]
+    row_of_point = torch.zeros(len(counts), dtype=torch.int32)
+    row_of_point[used] = torch.arange(len(used), dtype=torch.int32)
+    rows, weights = row_of_point.index_select(0, points), multiples.double() ** -2
+    *sums, total = (rows.bincount(weights * value, CODEBOOK_ROWS) for value in (*colours.T, 1))
+    codebook = torch.stack(sums, dim=1) / total.clamp_min(1e-30)[:, None]
+    return codebook.half(), rows.to(torch.uint16)
+
+
+def round_density(density: Tensor, octaves: Tensor | float) -> Tensor:
+    """To whole multiples of `octaves` in its logarithm."""
+    return torch.exp2((density.log2() / octaves).round() * octaves)

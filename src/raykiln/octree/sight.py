@@ -1,0 +1,69 @@
+"""Which leaves the training cameras see, and from where."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import Bounds
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.octree.renderer import view_of
+from raykiln.octree.tree import box_of
+from raykiln.ops.trace import TraceTree, view_rays, weigh
+from raykiln.runtime.devices import Compute
+
+GROUPS = 24
+"""Sides from which a leaf is looked at. One bit for each fits an int32."""
+_MOST_CAMERAS = 128
+_MOST_PIXELS = 2**22
+_TILE = 8
+_RAY_GAP = 1.5
+"""In voxels. What one view steps over, the next one hits."""
+
+
+def camera_groups(cameras: Sequence[Camera], box: Bounds) -> list[list[Camera]]:
+    """Cameras that lie to one side of the box, led by one far from the other groups' leaders."""
+    if not cameras:
+        return []
+    places = np.array([camera.position - box.centre for camera in cameras])
+    places /= np.maximum(np.linalg.norm(places, axis=1, keepdims=True), box.radius)
+    places = np.hstack([places, [camera.forward for camera in cameras]])
+    chosen, gaps = [0], np.full(len(cameras), np.inf)
+    while len(chosen) < min(len(cameras), _MOST_CAMERAS):
+        gaps = np.minimum(gaps, np.linalg.norm(places - places[chosen[-1]], axis=1))
+        gaps[chosen] = -1
+        chosen.append(int(gaps.argmax()))
+    leaders = chosen[:GROUPS]
+    groups = [[cameras[leader]] for leader in leaders]
+    for other in chosen[GROUPS:]:
+        nearest = np.linalg.norm(places[leaders] - places[other], axis=1).argmin()
+        groups[nearest].append(cameras[other])
+    return groups
+
+
+def pixels_across(cameras: Sequence[Camera], box: Bounds) -> float:
+    """How many pixels the box's mean side spans in a typical view."""
+    distances = [max(np.linalg.norm(c.position - box.centre), box.radius) for c in cameras]
+    pixel = np.median([far / camera.fx for far, camera in zip(distances, cameras, strict=True)])
+    return float(np.cbrt(box.size.prod()) / pixel)
+
+
+def _tiled_rays(camera: Camera, zoom: float, device: torch.device) -> Rays:
+    zoom = min(zoom, (_MOST_PIXELS / camera.width / camera.height) ** 0.5)
+    columns, rows = (max(round(side * zoom / _TILE), 1) for side in (camera.width, camera.height))
+    pose, directions = view_of(camera.resized(columns * _TILE, rows * _TILE), device)
+    return view_rays(pose, directions.view(3, rows, _TILE, columns, _TILE).transpose(2, 3))
+
+
+def peak_weights(
+    tree: TraceTree, groups: Sequence[Sequence[Camera]], compute: Compute
+) -> Iterator[Tensor]:
+    """For each group, every leaf's greatest weight (L,)."""
+    cameras = [camera for group in groups for camera in group]
+    zoom = 2**tree.levels / _RAY_GAP / pixels_across(cameras, box_of(tree.placement.cpu()))
+    for group in groups:
+        peaks = torch.zeros_like(tree.density)
+        for camera in group:
+            weigh(tree, _tiled_rays(camera, zoom, compute.device), peaks, compute.backend)
+        yield peaks

@@ -1,0 +1,111 @@
+"""Finds the voxels worth keeping: a coarse look at the whole box, then a fine one near surfaces."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.geometry.camera import Camera
+from raykiln.models.model import Model
+from raykiln.octree.sight import peak_weights
+from raykiln.octree.tree import placement_of
+from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
+from raykiln.ops.trace import prepare
+from raykiln.runtime.progress import track
+
+POINTS_PER_BLOCK = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    box: Bounds
+    levels: int
+    codes: Tensor
+    """int32 (N,), ascending."""
+
+    @property
+    def side(self) -> np.ndarray:
+        """Of one voxel, along each axis of the world."""
+        return self.box.size / 2**self.levels
+
+    def centres(self, codes: Tensor, device: torch.device) -> Tensor:
+        """(N, 3), in the world."""
+        places = coordinates(codes).to(device, torch.float32)
+        first, steps = self.box.low + self.side / 2, np.diag(self.side)
+        return torch.addmm(places.new_tensor(first), places, places.new_tensor(steps))
+
+    def where(self, keep: Tensor) -> "Voxels":
+        return Voxels(self.box, self.levels, self.codes[keep])
+
+
+def occupied_voxels(model: Model, box: Bounds, levels: int) -> Voxels:
+    """Those in or near the space where the model takes samples."""
+    grid = Voxels(box, levels - 1, torch.arange(8 ** (levels - 1), dtype=torch.int32))
+    blocks = grid.codes.split(POINTS_PER_BLOCK)
+    occupied = [model.occupied(grid.centres(codes, model.compute.device)) for codes in blocks]
+    return voxels_near(grid.where(torch.cat(occupied).cpu()), box, levels)
+
+
+def find_visible(
+    model: Model, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
+) -> tuple[Voxels, Tensor]:
+    """The voxels that reach `threshold`, and a bit for each group of cameras that sees them.
+
+    With no groups a voxel's own opacity is what counts.
+    """
+    voxels, density = _dense_enough(model, voxels, threshold)
+    if not groups or not len(density):
+        return voxels, torch.zeros_like(voxels.codes)
+    compute = model.compute
+    cells, placement = build_cells(voxels.codes, voxels.levels), placement_of(voxels.box)
+    tensors = cells, density, torch.empty(0), placement, torch.empty(0, 0)
+    cells, density, colour, placement, lobes = (tensor.to(compute.device) for tensor in tensors)
+    tree = prepare(cells, density, colour, placement, lobes, compute.backend)
+    seen = torch.zeros_like(density, dtype=torch.int32)
+    views = track(peak_weights(tree, groups, compute), "Finding what is seen", len(groups))
+    for group, peaks in enumerate(views):
+        seen.add_(peaks >= threshold, alpha=1 << group)
+    seen = seen.cpu()
+    return voxels.where(seen != 0), seen[seen != 0]
+
+
+def _dense_enough(model: Model, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
+    least = -math.log1p(-opacity) / float(np.linalg.norm(voxels.side))
+    kept, densities = [], []
+    for codes in track(voxels.codes.split(POINTS_PER_BLOCK), "Sampling the density"):
+        points = voxels.centres(codes, model.compute.device)
+        chosen = model.occupied(points).nonzero()[:, 0]
+        points = points.index_select(0, chosen)
+        density = model.field.density(points)[0] if len(points) else points.new_zeros(0)
+        dense = density >= least
+        kept.append(codes[chosen[dense].cpu()])
+        densities.append(density[dense].float().cpu())
+    return Voxels(voxels.box, voxels.levels, torch.cat(kept)), torch.cat(densities)
+
+
+def surrounding_box(voxels: Voxels) -> Bounds:
+    """With a margin of one voxel, inside their own box."""
+    places = coordinates(voxels.codes)
+    first = (places.amin(0) - 1).clamp_min(0).numpy()
+    end = (places.amax(0) + 2).clamp_max(2**voxels.levels).numpy()
+    low, high = (as_vector(voxels.box.low + index * voxels.side) for index in (first, end))
+    return Bounds(low, high)
+
+
+def voxels_near(coarse: Voxels, box: Bounds, levels: int) -> Voxels:
+    """The voxels of a finer grid over `box` that lie in or next to the coarse ones."""
+    side, pairs = 2**coarse.levels, 2 ** (levels - 1)
+    mask = torch.zeros(side, side, side, dtype=torch.bool)
+    mask[coordinates(coarse.codes).unbind(1)] = True
+    for axis in range(3):
+        centres = box.low[axis] + (torch.arange(pairs) + 0.5) * (box.size[axis] / pairs)
+        within = ((centres - coarse.box.low[axis]) / coarse.side[axis]).long()
+        before, at, after = (
+            mask.index_select(axis, (within + shift).clamp(0, side - 1)) for shift in (-1, 0, 1)
+        )
+        mask = before | at | after
+    return Voxels(box, levels, subdivide(codes_of(mask)))

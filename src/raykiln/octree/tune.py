@@ -1,0 +1,119 @@
+"""Optimises a tree's leaves against the training views, and keeps the best by validation."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.octree.goals import Goals
+from raykiln.octree.renderer import OctreeRenderer
+from raykiln.octree.tree import HALF_MAX, Octree
+from raykiln.ops.trace import TraceTree, pack_colour, trace, unpack_colour
+from raykiln.ops.trace_descend import Rates, descend, errors
+from raykiln.runtime.devices import Compute
+from raykiln.runtime.memory import table_zeros
+from raykiln.runtime.progress import Bar
+from raykiln.runtime.signals import StopRequest
+
+_MOST_EPOCHS = 12
+_VALIDATIONS = 6
+_TILES_PER_RUN = 8
+"""Tiles are shuffled in runs, which are neighbours in their picture."""
+_MOST_TILES_PER_STEP = 4096
+_HELD_OUT_SHARE = 0.03
+
+_COLOUR_RATE = 0.3
+_VIEW_RATE = 0.3
+"""Of the terms that depend on the direction of view, against the constant one."""
+_DENSITY_RATE = 0.3
+_OPACITY_WEIGHT = 0.1
+_DECAY = 0.98
+_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    tree: Octree
+    gain: float
+    """In dB, over the validation rays that meet the tree."""
+    epochs: float
+
+
+def tune_tree(
+    tree: Octree,
+    renderer: OctreeRenderer,
+    training: Goals,
+    validation: Goals | None,
+    seconds: float,
+    stop: StopRequest,
+) -> Tuned:
+    """With no `validation`, some tiles of the training views are set aside."""
+    compute, best, random = renderer.compute, renderer.tensors, np.random.default_rng(0)
+    tiles = torch.arange(len(training))
+    if validation:
+        checked = torch.arange(len(validation))
+    else:
+        held = tiles % round(1 / _HELD_OUT_SHARE) == 1 if len(tiles) > 1 else tiles == 0
+        validation, checked, tiles = training, tiles[held], tiles[~held | (tiles == 0)]
+    colour = table_zeros(tuple(best.colour.shape), compute.device).copy_(best.colour)
+    current = best._replace(density=best.density.clone(), colour=colour)
+    moments = table_zeros((tree.leaf_count, 4), compute.device)
+    before = after = _psnr(best, validation, checked, compute)
+
+    def step(chosen: Tensor, strength: float) -> None:
+        rates = _rates(tree, strength, training.has_alpha, compute.device)
+        rays, goals = training.take(chosen, compute.device)
+        descend(current, moments, rays, goals, rates, compute.backend)
+
+    step(tiles[:1], 0)  # compiles the kernel before the clock starts
+    start, used, done, validated = time.perf_counter(), 0, 0.0, 0
+    with Bar("Tuning") as bar:
+        for chosen in _shuffled(tiles, random):
+            step(chosen, 1 - done)
+            used += len(chosen)
+            done = max((time.perf_counter() - start) / seconds, used / len(tiles) / _MOST_EPOCHS)
+            finished = done >= 1 or stop.signal_number
+            if finished or done * _VALIDATIONS >= validated + 1:
+                validated = int(done * _VALIDATIONS)
+                if (psnr := _psnr(current, validation, checked, compute)) > after:
+                    density = current.density.clamp_max(HALF_MAX)
+                    after, best = psnr, best._replace(density=density, colour=colour.half())
+            bar.update(min(done, 1), f"{after:.2f} dB")
+            if finished:
+                break
+    values = {
+        "density": best.density.cpu(),
+        "coefficients": unpack_colour(best.colour.cpu(), tree.terms),
+    }
+    tree = dataclasses.replace(tree, codebook=None, **values)  # type: ignore[arg-type]
+    return Tuned(tree, after - before, used / len(tiles))
+
+
+def _shuffled(tiles: Tensor, random: np.random.Generator) -> Iterator[Tensor]:
+    size = min(max(len(tiles) // 32, 1), _MOST_TILES_PER_STEP)
+    while True:
+        runs = random.permutation(-(-len(tiles) // _TILES_PER_RUN))
+        order = (runs[:, None] * _TILES_PER_RUN + np.arange(_TILES_PER_RUN)).ravel()
+        yield from tiles[order[order < len(tiles)]].split(size)
+
+
+def _rates(tree: Octree, strength: float, has_alpha: bool, device: torch.device) -> Rates:
+    by_term = torch.full((1, 3, tree.terms), _COLOUR_RATE * strength, device=device)
+    if tree.basis == "SH":
+        by_term[..., 1:] *= _VIEW_RATE
+    opacity_weight = _OPACITY_WEIGHT if has_alpha and not tree.panorama else 0.0
+    return Rates(pack_colour(by_term)[0], _DENSITY_RATE * strength, opacity_weight, _DECAY, _FLOOR)
+
+
+def _psnr(tree: TraceTree, goals: Goals, tiles: Tensor, compute: Compute) -> float:
+    total, count = 0.0, 0
+    for chosen in tiles.split(_MOST_TILES_PER_STEP):
+        rays, values = goals.take(chosen, compute.device)
+        total += float(errors(trace(tree, rays, compute.backend), values)[:, :3].square().sum())
+        count += 3 * len(values)
+    return -10 * math.log10(max(total / count, 1e-10))
