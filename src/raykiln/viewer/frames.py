@@ -90,7 +90,8 @@ def render_frame(model: Croppable, request: FrameRequest) -> Picture:
 
 def encode_frame(picture: Picture, request: FrameRequest) -> bytes:
     if request.depth_range is not None:
-        stops = np.linspace(*request.depth_range, len(_DEPTH_RAMP))
+        near, far = request.depth_range
+        stops = np.linspace(near, far, len(_DEPTH_RAMP))
         ramp = np.stack([np.interp(picture.depth, stops, channel) for channel in _DEPTH_RAMP.T], -1)
         colour = ramp.astype(np.float32) * picture.opacity[..., None]
         picture = Picture(colour, picture.opacity, picture.depth)

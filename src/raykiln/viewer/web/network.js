@@ -4,7 +4,8 @@ import { Problem } from "./problem.js";
 
 export class Unreachable extends Problem {
   constructor() {
-    super("The server does not answer", "It has stopped, or the connection is down.");
+    const cause = "It has stopped, or the connection is down. Start it again, and reload.";
+    super("The server does not answer", cause);
   }
 }
 

@@ -1,6 +1,6 @@
 // Pictures of a run, rendered by the server. See painter.js for what a source is.
 
-import { postJson } from "./network.js";
+import { Unreachable, postJson } from "./network.js";
 
 const TRAINING_PASS_SECONDS = 0.4;
 
@@ -15,14 +15,19 @@ export class RunSource {
     return this.isTraining ? TRAINING_PASS_SECONDS : Infinity;
   }
 
-  draw(camera, look, { idle, signal }) {
+  async draw(camera, look, { idle, signal }) {
     const depthRange = look.mode === "depth" ? look.depthRange : null;
     const { background, crop } = look;
     const frame = { ...camera, background, crop, depth_range: depthRange, idle };
-    return postJson("frame", frame, signal, async (response) => ({
-      image: await createImageBitmap(await response.blob()),
-      seconds: Number(response.headers.get("Render-Seconds")),
-    }));
+    try {
+      return await postJson("frame", frame, signal, async (response) => ({
+        image: await createImageBitmap(await response.blob()),
+        seconds: Number(response.headers.get("Render-Seconds")),
+      }));
+    } catch (error) {
+      // A trainer that has finished is no problem, until someone wants another view.
+      throw idle && error instanceof Unreachable ? new DOMException("", "AbortError") : error;
+    }
   }
 
   dispose() {}

@@ -15,7 +15,7 @@ export function createContext() {
   throw new Problem(
     "This browser has no WebGL2",
     "Octrees are drawn with WebGL2. Turn on hardware acceleration in the browser's settings, " +
-      "or use a current Chrome, Edge, Firefox or Safari. `raykiln render` needs no browser.",
+      "or use a current Chrome, Edge, Firefox or Safari.",
   );
 }
 

@@ -7,7 +7,7 @@ import { clearedContext, element } from "./dom.js";
 
 const CAMERA_COLOUR = "#3d8bfdb0";
 const ACCENT = "#ff8a3d";
-const FRUSTUM_RADII = 0.07;
+const FRUSTUM_RADII = 0.12;
 
 function frustum({ eye, axes, halfSpan: [x, y] }, size) {
   const corner = (signs) => add(eye, scale(combine(axes, signs), size / Math.hypot(x, y, 1)));
@@ -50,7 +50,7 @@ export function drawOverlay(viewer, keyframes) {
   const draw = (segments, colour) => stroke(context, segments, colour, camera, stage.radius / 1000);
   const size = FRUSTUM_RADII * stage.radius;
   // A camera close to the eye would fill the picture with lines.
-  const isDistant = ({ eye }) => length(subtract(eye, camera.eye)) > 14 * size;
+  const isDistant = ({ eye }) => length(subtract(eye, camera.eye)) > 10 * size;
   const frusta = (cameras) => cameras.filter(isDistant).flatMap((each) => frustum(each, size));
 
   if (showsCameras) draw(frusta(stage.cameras), CAMERA_COLOUR);

@@ -1,0 +1,65 @@
+import dataclasses
+import json
+import signal
+import subprocess
+import sys
+from urllib.request import Request, urlopen
+
+import pytest
+
+from raykiln.api.load import load
+from raykiln.api.view import view
+from raykiln.errors import RaykilnError
+from raykiln.octree.npz import read_octree, write_octree
+from tests.trees import make_tree
+from tests.viewer.pages import camera, decibels, decode
+
+
+def test_an_export_does_not_tell_where_the_photos_are(tmp_path):
+    tree = make_tree("SH1")
+    staging = dataclasses.replace(tree.staging, data="/home/someone/photos")
+    write_octree(tmp_path / "vase.npz", dataclasses.replace(tree, staging=staging))
+    site = view(str(tmp_path / "vase.npz"), export=str(tmp_path / "site")).export
+    assert json.loads((site / "scene.json").read_text())["name"] == "vase.npz"
+    assert not any(b"someone" in file.read_bytes() for file in site.rglob("*.*"))
+    assert read_octree(site / "scene.npz").coefficients.equal(tree.coefficients)
+
+
+def test_mistakes_are_named(tmp_path):
+    (tmp_path / "cut.npz").write_bytes(b"PK")
+    for message, model, options in [
+        ("not an .npz", "cut.npz", {}),
+        ("absent", "absent", {}),
+        ("is not a run", ".", {}),
+        ("raykiln bake", ".", {"export": tmp_path / "site"}),
+        ("--port must be", "cut.npz", {"port": 70000}),
+    ]:
+        with pytest.raises(RaykilnError, match=message):
+            view(tmp_path / model, **options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
+def test_the_command_serves_a_run_until_interrupted(tiny_run):
+    arguments = "view", tiny_run, "--port", "0", "--no-browser", "--json"
+    command = [sys.executable, "-m", "raykiln", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            url, seen = json.loads(process.stdout.readline())["url"], camera((40, 30))
+            frame = {
+                "eye": seen.position.tolist(),
+                "axes": seen.world_from_camera[:3, :3].T.tolist(),
+                "size": [40, 30],
+                "focal": seen.fx,
+                "centre": [20, 15],
+                "background": [1, 1, 1],
+            }
+            as_json = {"Content-Type": "application/json"}
+            png = urlopen(Request(url + "frame", json.dumps(frame).encode(), as_json)).read()
+            status = json.load(urlopen(url + "status.json"))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+    assert decibels(decode(png), load(tiny_run).render(seen).to_uint8()) > 50
+    assert status["curve"]
+    assert not status["training"]

@@ -1,0 +1,66 @@
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from raykiln.octree.npz import write_octree
+from raykiln.viewer.server import serving
+from raykiln.viewer.site import tree_site
+from tests.trees import make_tree
+from tests.viewer.pages import SMALL, Page
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("there is no chromium on the PATH")
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        yield (chromium := driver.chromium.launch(executable_path=program))
+        chromium.close()
+
+
+@pytest.fixture(scope="session")
+def tree_file(tmp_path_factory):
+    """Gives the file of one of the kinds in tests.trees."""
+    folder = tmp_path_factory.mktemp("trees")
+
+    def file(kind="SH4"):
+        if not (folder / f"{kind}.npz").exists():
+            write_octree(folder / f"{kind}.npz", make_tree(kind))
+        return folder / f"{kind}.npz"
+
+    return file
+
+
+@pytest.fixture
+def serve():
+    """Serves an octree file, and gives the URL."""
+    with ExitStack() as servers:
+        yield lambda path: servers.enter_context(serving(tree_site(path), "127.0.0.1", 0))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a URL. The test fails if the page logs an error or asks another server for anything."""
+    pages = []
+
+    def open_page(url, size=SMALL, script="", **context):
+        pages.append(Page(browser, url, size, script, **context))
+        return pages[-1]
+
+    yield open_page
+    for page in pages:
+        page.tab.context.close()
+    assert [complaint for page in pages for complaint in page.complaints] == []
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser, tree_file):
+    """One small page for the tests that only open files in it."""
+    with serving(tree_site(tree_file()), "127.0.0.1", 0) as url:
+        page = Page(browser, url, SMALL).still()
+        yield page
+        page.tab.context.close()
+    assert page.complaints == []

@@ -1,0 +1,119 @@
+"""The viewer's page, driven as a user would."""
+
+import base64
+import io
+import math
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+from PIL import Image
+
+from raykiln.geometry.camera import Camera
+
+SMALL = (72, 56)
+"""Quick to render in software, and too small for the toolbar."""
+ROOMY = (420, 400)
+EYE, TARGET, UP, FOV = (2.6, -1.9, 1.4), (0.1, 0.0, -0.1), (0, 0, 1), 40
+
+_DROP = """([name, content]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
+  document.body.dataset.state = "loading";
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def address(eye=EYE, target=TARGET, up=UP, fov=FOV):
+    fields = {"eye": eye, "target": target, "up": up, "fov": [fov]}
+    return "#" + "&".join(f"{key}={','.join(map(str, value))}" for key, value in fields.items())
+
+
+def camera(size=SMALL, eye=EYE, target=TARGET, up=UP, fov=FOV):
+    """The camera that an address means. There, `fov` spans the shorter side."""
+    across = 2 * math.atan(math.tan(math.radians(fov) / 2) * size[0] / min(size))
+    return Camera.looking_at(eye, target, up, size, math.degrees(across))
+
+
+def decibels(picture, expected):
+    error = np.mean((picture.astype(float) - expected) ** 2)
+    return 10 * math.log10(255**2 / max(error, 1e-6))
+
+
+def decode(png):
+    return np.array(Image.open(io.BytesIO(png)).convert("RGB"))
+
+
+class Page:
+    def __init__(self, browser, url, size, script="", **context):
+        viewport = {"width": size[0], "height": size[1]}
+        self.tab = browser.new_context(viewport=viewport, **context).new_page()
+        self.tab.set_default_timeout(90_000)
+        self.complaints = []
+        own = url.partition("#")[0], "blob:"
+        self.tab.on("pageerror", lambda error: self.complaints.append(str(error)))
+        self.tab.on("console", lambda m: m.type == "error" and self.complaints.append(m.text))
+        self.tab.on("request", lambda r: r.url.startswith(own) or self.complaints.append(r.url))
+        self.tab.add_init_script(script)
+        self.tab.goto(url)
+
+    def _settle(self):
+        self.tab.wait_for_selector("[data-state=still], [data-state=problem]", state="attached")
+        return self.tab.get_attribute("body", "data-state")
+
+    def still(self):
+        assert self._settle() == "still", self.text("problem")
+        return self
+
+    def problem(self):
+        self.tab.wait_for_selector("[data-state=problem] #problem")
+        return self.text("problem")
+
+    def text(self, element):
+        return self.tab.inner_text(f"#{element}")
+
+    def picture(self):
+        url = self.still().tab.eval_on_selector("#picture", "canvas => canvas.toDataURL()")
+        return decode(base64.b64decode(url.partition(",")[2]))
+
+    def go(self, **orbit):
+        change = """hash => new Promise((done) => {
+          addEventListener("hashchange", () => done(), { once: true });
+          location.hash = `${hash}&${Math.random()}`;
+        })"""
+        self.tab.evaluate(change, address(**orbit))
+        return self
+
+    def orbit(self):
+        """What the address says, once it has caught up."""
+        self.tab.evaluate("new Promise((done) => setTimeout(done, 300))")
+        fields = parse_qsl(urlsplit(self.tab.evaluate("location.href")).fragment)
+        orbit = {key: np.array(value.split(","), float) for key, value in fields}
+        return {**orbit, "fov": orbit["fov"].item()}
+
+    def drop(self, path, name=None):
+        self.tab.evaluate(_DROP, [name or path.name, base64.b64encode(path.read_bytes()).decode()])
+        return self
+
+    def show(self, path, **orbit):
+        """Open a file, whatever was done to the page before."""
+        self.drop(path).still().tab.eval_on_selector_all(
+            "[data-mode=colour], [aria-label=White], #show-panorama:not(:checked)",
+            "controls => controls.forEach((control) => control.click())",
+        )
+        return self.go(**orbit)
+
+    def press(self, selector):
+        """Click a control, even one that this page is too small to show."""
+        self.tab.dispatch_event(selector, "click")
+        return self
+
+    def slide(self, label, value):
+        slide = "(input, value) => { input.value = value; input.dispatchEvent(new Event('input')) }"
+        self.tab.eval_on_selector(f"[aria-label='{label}']", slide, value)
+        return self
+
+    def download(self, selector, folder):
+        with self.tab.expect_download() as started:
+            self.press(selector)
+        started.value.save_as(path := folder / started.value.suggested_filename)
+        return path

@@ -1,0 +1,108 @@
+"""Whatever goes wrong is said on the page."""
+
+import numpy as np
+import pytest
+
+from tests.viewer.pages import address
+
+
+def _with_first(key, value):
+    def change(arrays):
+        arrays[key].flat[0] = value
+
+    return change
+
+
+def _put(key, value):
+    return lambda arrays: arrays.update({key: value})
+
+
+def _too_deep(arrays):
+    arrays["child"] = np.zeros_like(arrays["child"])
+    arrays["child"][:20, 0, 0, 0] = 1
+
+
+FAULTS = {
+    "“child” points backwards": _with_first("child", -1),
+    "“child” points out of range": _with_first("child", 10**6),
+    "“child” gives a node two parents": lambda arrays: arrays["child"][0].fill(1),
+    "“child” is deeper than 16": _too_deep,
+    "“offset” is missing": lambda arrays: arrays.pop("offset"),
+    "“offset” holds a value that is not finite": _with_first("offset", np.nan),
+    "“offset” must hold floats": _put("offset", np.array([{}] * 3)),
+    "“invradius3” must be positive": _with_first("invradius3", 0),
+    "“data_format” means SH7": _put("data_format", "SH7"),
+    "“data_dim” must be 28": _put("data_dim", 13),
+    "“sigma” must have shape": _put("sigma", np.zeros(3, np.float16)),
+    "“data_retained” holds NaN": lambda arrays: arrays["data_retained"].fill(np.nan),
+    "“quant_map” points past": _put("quant_colors", np.zeros((8, 2, 3), np.float16)),
+    "“staging” does not describe": _put("staging", np.frombuffer(b"[]", np.uint8)),
+    "format version 2": _put("format_version", 2),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_faulty_key_is_named(shared_page, tree_file, tmp_path, message):
+    arrays = dict(np.load(tree_file("retained")))
+    FAULTS[message](arrays)
+    np.savez_compressed(path := tmp_path / "faulty.npz", **arrays)
+    problem = shared_page.drop(path).problem()
+    assert "faulty.npz is not a usable octree" in problem
+    assert message in problem
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: b"", "not an .npz"),
+        (lambda content: b"<html>Not found</html>", "not an .npz"),
+        (lambda content: content[: len(content) // 2], "cut short"),
+        (lambda content: content[:20_000] + b"\xff" * 9 + content[20_009:], "is damaged"),
+    ],
+)
+def test_a_damaged_file_is_refused(shared_page, tree_file, tmp_path, damage, message):
+    (path := tmp_path / "t.npz").write_bytes(damage(tree_file("retained").read_bytes()))
+    assert message in shared_page.drop(path).problem()
+
+
+def test_the_open_tree_outlives_a_bad_drop(shared_page, tree_file, tmp_path):
+    before = shared_page.show(tree_file()).picture()
+    (path := tmp_path / "notes.txt").write_text("hello")
+    shared_page.drop(path).problem()
+    assert (shared_page.press("#dismiss").go().picture() == before).all()
+
+
+def test_names_stay_text(visit, serve, tree_file):
+    name = "<img src=x> & 'it'.npz"
+    page = visit(
+        serve(tree_file()),
+        script="Object.defineProperty(navigator, 'deviceMemory', {value: 0.001})",
+    )
+    assert page.still().drop(tree_file(), name).still().text("name") == name
+    assert f"{name} is too large" in page.drop(tree_file("retained"), name).problem()
+    assert page.text("problem-command").startswith(
+        r"raykiln compress '<img src=x> & '\''it'\''.npz' "
+    )
+
+
+def test_a_browser_without_webgl2_is_told(visit, serve, tree_file):
+    script = """const real = HTMLCanvasElement.prototype.getContext;
+    HTMLCanvasElement.prototype.getContext = function (kind, options) {
+      return kind === "webgl2" ? null : real.call(this, kind, options);
+    };"""
+    assert "no WebGL2" in visit(serve(tree_file()), script=script).problem()
+
+
+def test_a_lost_context_is_told_and_recovers(visit, serve, tree_file):
+    script = """const real = WebGL2RenderingContext.prototype.drawArrays;
+    WebGL2RenderingContext.prototype.drawArrays = function (...values) {
+      window.loser = this.getExtension("WEBGL_lose_context");
+      real.apply(this, values);
+    };"""
+    page = visit(serve(tree_file()) + address(), script=script)
+    before = page.picture()
+    page.tab.evaluate("loser.loseContext()")
+    assert "context was lost" in page.problem()
+    page.tab.evaluate("loser.restoreContext()")
+    page.tab.wait_for_selector("#problem", state="hidden")
+    assert (page.picture() == before).all()

@@ -1,0 +1,131 @@
+"""The browser's ray marcher against the Python renderer."""
+
+import dataclasses
+import zipfile
+
+import numpy as np
+import pytest
+
+from raykiln.octree.npz import write_octree
+from raykiln.octree.renderer import open_octree
+from raykiln.runtime.devices import choose_compute
+from raykiln.viewer.frames import FrameRequest, encode_frame
+from tests.trees import KINDS, ball_tree, make_tree
+from tests.viewer.pages import EYE, SMALL, address, camera, decibels, decode
+
+SMALL_TEXTURES = """
+const real = WebGL2RenderingContext.prototype.getParameter;
+WebGL2RenderingContext.prototype.getParameter = function (name) {
+  return name === this.MAX_TEXTURE_SIZE ? %d : real.call(this, name);
+};"""
+
+
+def rendered(path, view=None):
+    return open_octree(path, choose_compute("cpu", "reference")).render(view or camera())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_tree_matches(shared_page, tree_file, kind):
+    picture = shared_page.show(tree_file(kind)).picture()
+    assert decibels(picture, rendered(tree_file(kind)).to_uint8()) > 45
+
+
+@pytest.mark.parametrize(
+    "orbit",
+    [
+        {"eye": (0.4, 0.45, 0.5), "fov": 90},
+        {"eye": (3.0, 0.0, 0.0), "target": (0, 0, 0), "up": (0, -1, 0)},
+        {"eye": (9.0, 2.0, 1.0), "fov": 100},
+    ],
+    ids=["inside the box", "along an axis", "outside the panorama"],
+)
+def test_awkward_cameras_match(shared_page, tree_file, orbit):
+    picture = shared_page.show(tree_file("panorama"), **orbit).picture()
+    assert decibels(picture, rendered(tree_file("panorama"), camera(**orbit)).to_uint8()) > 40
+
+
+def test_the_most_basis_functions_match(shared_page, tmp_path):
+    write_octree(path := tmp_path / "wide.npz", ball_tree("SG64", levels=3))
+    assert decibels(shared_page.show(path).picture(), rendered(path).to_uint8()) > 45
+
+
+def test_a_file_by_svox_matches(shared_page, real_data):
+    path = real_data("svox") / "svox_sh9.npz"
+    assert decibels(shared_page.show(path).picture(), rendered(path).to_uint8()) > 45
+
+
+@pytest.mark.parametrize(("kind", "side"), [("SH25", 8), ("retained", 32)])
+def test_a_tree_larger_than_a_texture_matches(visit, serve, tree_file, kind, side):
+    assert make_tree(kind).leaf_count > side * side
+    page = visit(serve(tree_file(kind)) + address(), script=SMALL_TEXTURES % side)
+    assert decibels(page.picture(), rendered(tree_file(kind)).to_uint8()) > 45
+
+
+def test_a_tree_that_cannot_fit_names_the_command(visit, serve, tree_file):
+    page = visit(serve(tree_file("retained")), script=SMALL_TEXTURES % 8)
+    assert "too large" in page.problem()
+    assert page.text("problem-command").startswith("raykiln compress retained.npz --out ")
+
+
+def test_a_picture_painted_in_strips_has_no_seams(visit, serve, tree_file):
+    size = 250, 190
+    slow_gpu = "let now = 0; performance.now = () => (now += 500);"
+    page = visit(serve(tree_file()) + address(), size, slow_gpu)
+    assert decibels(page.picture(), rendered(tree_file(), camera(size)).to_uint8()) > 45
+
+
+def _legacy(arrays):
+    kept = {key: arrays[key] for key in ("data_dim", "child", "data", "offset")}
+    return {**kept, "invradius": np.float64(arrays["invradius3"][0])}
+
+
+VARIANTS = {
+    "legacy": _legacy,
+    "float32": lambda arrays: {**arrays, "data": arrays["data"].astype(np.float32)},
+    "int64": lambda arrays: {**arrays, "child": arrays["child"].astype(np.int64)},
+    "big-endian": lambda arrays: {**arrays, "data": arrays["data"].astype(">f2")},
+    "fortran": lambda arrays: {**arrays, "data": np.asfortranarray(arrays["data"])},
+    "bytes": lambda arrays: {**arrays, "data_format": np.bytes_("SH4")},
+    "zip64": dict,
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_other_ways_to_save_a_tree_match(shared_page, tree_file, tmp_path, monkeypatch, variant):
+    with monkeypatch.context() as patch:
+        if variant == "zip64":
+            patch.setattr(zipfile, "ZIP64_LIMIT", 100)
+        np.savez_compressed(path := tmp_path / "t.npz", **VARIANTS[variant](np.load(tree_file())))
+    picture = shared_page.show(path).picture()
+    assert decibels(picture, rendered(tree_file()).to_uint8()) > 45
+
+
+def test_depth_matches_the_servers_depth_view(shared_page, tree_file):
+    picture = shared_page.show(tree_file()).press("[data-mode=depth]").picture()
+    middle, reach = -np.dot(EYE, camera().forward), 0.65 * 3**0.5
+    request = FrameRequest(camera(), (1, 1, 1), np.array([-reach, reach]) + middle, None, False)
+    assert decibels(picture, decode(encode_frame(rendered(tree_file()), request))) > 45
+
+
+def test_crop_and_background_match_a_cut_tree(shared_page, tree_file, tmp_path):
+    tree = make_tree("SH4")
+    cells = tree.cells.clone()
+    cells[0, 4:] = 0  # the half of greater x
+    write_octree(cut := tmp_path / "cut.npz", dataclasses.replace(tree, cells=cells))
+    page = shared_page.show(tree_file())
+    page.slide("Highest X", 0.5).press("[aria-label=Black]")
+    assert decibels(page.picture(), rendered(cut).to_uint8((0, 0, 0))) > 45
+
+
+def test_the_panorama_can_be_hidden(shared_page, tree_file):
+    page = shared_page.show(tree_file("panorama")).press("#show-panorama")
+    assert decibels(page.picture(), rendered(tree_file("SH9")).to_uint8()) > 45
+
+
+def test_the_cell_view_draws_the_edges_of_the_box(shared_page, tree_file):
+    far = {"eye": (5.0, -4.0, 3.0)}
+    page = shared_page.show(tree_file("empty"), **far).press("#cells")
+    is_drawn = page.picture().min(-1) < 245
+    x, y, _ = camera(**far).project(make_tree("empty").placement.new_tensor([[1, -1, 0.4]]))
+    assert is_drawn[int(y), int(x) - 1 : int(x) + 2].any()
+    assert not is_drawn[:, : SMALL[0] // 8].any()
