@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 16
 _TOLERANCE = 1e-6
+_SAFE_RADIUS = 0.7
+_LONGEST_STEP = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,14 @@ def distort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]
 
 
 def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    """Invert `distort` by Newton's method on the radial part, which dominates."""
+    """Invert `distort` by Newton's method on the radial part, which dominates.
+
+    A strong lens folds back on itself. Short steps from near the centre find the point inside the
+    fold. Beyond the rim, where no point lands, they stay near the fold.
+    """
     k1, k2, k3, k4, _, _ = coefficients
-    u, v = x, y
+    shrink = (_SAFE_RADIUS * torch.rsqrt(x * x + y * y)).clamp_max(1)
+    u, v = x * shrink, y * shrink
     for _ in range(_NEWTON_STEPS):
         seen_x, seen_y = distort(u, v, coefficients)
         miss_x, miss_y = x - seen_x, y - seen_y
@@ -48,9 +55,13 @@ def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tenso
         r2 = u * u + v * v
         gain = (1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))).clamp_min(0.1)
         slope = 2 * k1 + r2 * (4 * k2 + r2 * (6 * k3 + r2 * 8 * k4))
-        # The Jacobian is gain·I + slope·ppᵀ. Past the fold of a strong lens it has no inverse.
-        along = slope * (u * miss_x + v * miss_y) / (gain + slope * r2).clamp_min(0.1)
-        u, v = u + (miss_x - along * u) / gain, v + (miss_y - along * v) / gain
+        # The Jacobian is gain·I + slope·ppᵀ. Past the fold it leads astray, so step back.
+        growth = gain + slope * r2
+        along = slope * (u * miss_x + v * miss_y) / growth.clamp_min(0.1)
+        step_u = torch.where(growth > 0, (miss_x - along * u) / gain, -u)
+        step_v = torch.where(growth > 0, (miss_y - along * v) / gain, -v)
+        shrink = (_LONGEST_STEP * torch.rsqrt(step_u * step_u + step_v * step_v)).clamp_max(1)
+        u, v = u + shrink * step_u, v + shrink * step_v
     return u, v
 
 
