@@ -16,6 +16,7 @@ from raykiln.images import Size
 
 MAX_SIDE = 65_535
 _MAX_COORDINATE = 1e12
+_MAX_INTRINSIC = 1e8
 _MAX_SKEW = 0.05
 
 
@@ -37,15 +38,15 @@ class Intrinsics:
 
     def __post_init__(self) -> None:
         numbers = self.fx, self.fy, self.cx, self.cy, *self.lens.coefficients
-        if not all(math.isfinite(value) for value in numbers if value is not None):
-            raise RaykilnError(f"{self.source}: the intrinsics hold a value that is not finite.")
+        if not all(abs(value) < _MAX_INTRINSIC for value in numbers if value is not None):
+            raise RaykilnError(f"{self.source}: an intrinsic is not finite, or is absurd.")
         if self.size and not all(1 <= side <= MAX_SIDE for side in self.size):
             raise RaykilnError(
                 f"{self.source}: the size is {format_size(self.size)}, "
                 f"but each side must be from 1 to {MAX_SIDE}."
             )
-        if any(focal is not None and focal <= 0 for focal in (self.fx, self.fy)):
-            raise RaykilnError(f"{self.source}: the focal length must be positive.")
+        if any(focal is not None and focal < 1 for focal in (self.fx, self.fy)):
+            raise RaykilnError(f"{self.source}: the focal length must be in pixels, 1 or more.")
         widest = 2 * math.pi if self.lens.fisheye else math.pi
         if any(fov is not None and not 1e-9 < fov < widest for fov in (self.fov_x, self.fov_y)):
             raise RaykilnError(

@@ -20,9 +20,10 @@ def read_llff(source: Path, finder: Finder) -> Listing:
     complete = {factor: paths for factor, paths in listed.items() if len(paths) == len(rows)}
     if not complete:
         counts = [f"{folders[factor].name} has {len(paths)}" for factor, paths in listed.items()]
+        found = ", ".join(counts) or "there is no images folder"
         raise RaykilnError(
-            f"{source} has {len(rows)} poses, but {', '.join(counts) or 'there is no images folder'}"
-            ". The file names no images, so there must be exactly one for each pose."
+            f"{source} has {len(rows)} poses, but {found}. "
+            "The file names no images, so there must be exactly one for each pose."
         )
     views = []
     for index, row in enumerate(rows):

@@ -9,8 +9,14 @@ import numpy as np
 from raykiln.errors import RaykilnError
 
 _TYPES = {
-    **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"},
-    **{"int": "i4", "uint": "u4", "float": "f4", "double": "f8"},
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _MAX_HEADER_LINES = 1000
@@ -44,6 +50,6 @@ def _read_header(file: BinaryIO) -> tuple[str, int, np.dtype]:
             case ["property", kind, name] if len(elements) == 1:
                 columns.append((name, _TYPES.get(kind, kind)))
             case ["end_header"] if elements and elements[0][0] == "vertex":
-                record = np.dtype(columns).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[call-overload]
+                record = np.dtype(columns).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[arg-type]
                 return encoding, elements[0][1], record
     raise ValueError("there is no header")

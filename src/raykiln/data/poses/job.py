@@ -1,5 +1,6 @@
-"""What the parent asks of the child."""
+"""What the parent asks of the child, and how the child answers."""
 
+import json
 from dataclasses import dataclass
 
 
@@ -15,3 +16,12 @@ class Job:
     fisheye: bool
     thorough: bool
     threads: int
+
+    @property
+    def image_count(self) -> int:
+        return sum(map(len, self.cameras))
+
+
+def report(stage: str, done: float) -> None:
+    """Tell the parent. If it was killed, the broken pipe ends the child too."""
+    print(json.dumps([stage, done]), flush=True)

@@ -47,10 +47,14 @@ def likely_pairs(alike: np.ndarray, neighbours: int) -> set[Pair]:
     """Each photo with those most like it, and with the next by name."""
     nearest = np.argsort(-alike, axis=1)[:, : neighbours + 1].tolist()
     pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if a != b}
-    return pairs | {(a, a + 1) for a in range(len(alike) - 1)}
+    return pairs | successive_pairs(len(alike), reach=1)
 
 
-def bridging_pairs(alike: np.ndarray, linked: Iterable[Pair], tried: set[Pair]) -> set[Pair]:
+def successive_pairs(count: int, reach: int) -> set[Pair]:
+    return {(a, b) for a in range(count) for b in range(a + 1, min(a + reach + 1, count))}
+
+
+def bridging_pairs(alike: np.ndarray, linked: Iterable[Pair], tried: Iterable[Pair]) -> set[Pair]:
     """The likeliest untried pairs between groups of photos that no link joins yet."""
     groups = np.arange(len(alike))
     for a, b in linked:
