@@ -9,6 +9,7 @@ import pytest
 from raykiln.api.load import load
 from raykiln.errors import RaykilnError
 from raykiln.models.renderer import Picture
+from raykiln.viewer import frame_queue
 from raykiln.viewer.frame_queue import FrameQueue
 from raykiln.viewer.frames import FrameRequest, render_frame
 
@@ -98,6 +99,33 @@ def test_a_page_that_always_asks_gets_only_its_share(post, idle, least, most):
         model.now += 0.1  # a round of training
         queue.serve_within_share(model)
     assert least < model.rendering / model.now < most
+
+
+@pytest.mark.parametrize(("first", "second"), [(True, False), (False, True)])
+def test_only_idle_frames_wait_long_for_each_other(post, first, second):
+    model = SlowModel()
+    queue = FrameQueue(lambda: model.now)
+    for idle in first, second:
+        answer = post(queue, {**REQUEST, "idle": idle})
+        model.now += 0.2
+        queue.serve_within_share(model)
+        assert not len(queue)
+        assert answer.result()[1] == pytest.approx(0.15)  # without the first call's warm-up
+
+
+def test_a_moving_page_gets_several_frames_after_a_long_round(post, monkeypatch):
+    monkeypatch.setattr(frame_queue, "_MOTION_GAP", 30)
+    model = SlowModel()
+    queue = FrameQueue(lambda: model.now)
+    queue.serve_within_share(model)
+    model.now += 1
+    first = post(queue)
+    with ThreadPoolExecutor(1) as trainer:
+        trainer.submit(queue.serve_within_share, model)
+        first.result()
+        for _ in range(6):  # seven frames of 0.15 s pass the second that training had
+            queue.ask(REQUEST, lambda: True)
+    assert model.rendering == pytest.approx(8 * 0.15)  # with the warm-up
 
 
 def test_a_page_that_has_left_costs_nothing(post):

@@ -123,9 +123,8 @@ def test_the_panorama_can_be_hidden(shared_page, tree_file):
 
 
 def test_the_cell_view_draws_the_edges_of_the_box(shared_page, tree_file):
-    far = {"eye": (5.0, -4.0, 3.0)}
-    page = shared_page.show(tree_file("empty"), **far).press("#cells")
-    is_drawn = page.picture().min(-1) < 245
-    x, y, _ = camera(**far).project(make_tree("empty").placement.new_tensor([[1, -1, 0.4]]))
-    assert is_drawn[int(y), int(x) - 1 : int(x) + 2].any()
-    assert not is_drawn[:, : SMALL[0] // 8].any()
+    at_an_edge = {"eye": (5.0, -4.0, 0.5), "target": (1, -1, 0.5), "fov": 10}
+    page = shared_page.show(tree_file("empty"), **at_an_edge).press("#cells")
+    is_drawn = page.picture().min(-1) < 240
+    assert is_drawn[:, SMALL[0] // 2].all()
+    assert is_drawn.mean() < 0.2

@@ -46,7 +46,7 @@ def view(
         _export(path, Path(settings.export))
         return ready(ViewReport(export=Path(settings.export)))
     if path.is_dir():
-        renderer = _open_run(path, settings.device)
+        renderer = cast(Croppable, load(path, device=settings.device))
         with LiveView(path, settings) as live:
             report = ready(ViewReport(live.url))
             live.serve(renderer)
@@ -59,13 +59,6 @@ def view(
             while True:
                 time.sleep(3600)
     return report
-
-
-def _open_run(path: Path, device: str) -> Croppable:
-    model = load(path, device=device)
-    # Kernels load at their first call, which the page would take for the cost of a frame.
-    model.render(model.staging.cameras[0].resized(8, 8))
-    return cast(Croppable, model)
 
 
 def _export(path: Path, folder: Path) -> None:

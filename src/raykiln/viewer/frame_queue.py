@@ -1,5 +1,6 @@
 """Hands frame requests from the server's threads to the one thread that may use the model."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,10 @@ MOVING_SHARE = 0.5
 """While someone moves the camera, and until that picture is sharp."""
 MAX_WAITING = 16
 
+_LONGEST_ROUND = 2.0
+_MOTION_GAP = 0.2
+"""Seconds with no request, after which the page is taken to be still."""
+
 
 @dataclass(eq=False)
 class _Job:
@@ -31,7 +36,8 @@ class FrameQueue:
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
         self._closed = False
-        self._last_end = self._last_seconds = 0.0
+        self._is_warm = False
+        self._last_return = self._moving_due = self._idle_due = -math.inf
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -54,17 +60,23 @@ class FrameQueue:
         return encode_frame(picture, job.request), seconds
 
     def serve_within_share(self, model: Croppable) -> None:
-        """Render one frame, if one is waiting and training has had its share since the last."""
+        """Render what is waiting, if training has had its share of the time since the last."""
         if self._jobs and (job := self._take(self._is_due)):
-            self._render(model, job)
+            trained = min(self._clock() - self._last_return, _LONGEST_ROUND)
+            seconds = self._render(model, job)
+            if not job.request.idle:
+                seconds += self._follow_motion(model, trained / _debt(MOVING_SHARE) - seconds)
+            # A frame is paid for at its own rate, but nobody who is waiting pays an idle one's.
+            share = IDLE_SHARE if job.request.idle else MOVING_SHARE
+            self._idle_due = self._clock() + seconds * _debt(share)
+            self._moving_due = self._clock() + seconds * _debt(MOVING_SHARE)
+        self._last_return = self._clock()
 
     def serve_until_closed(self, model: Croppable) -> None:
         while not self._closed:
+            self._wait(0.5)  # not for ever, since Ctrl-C cannot end a wait on Windows
             if job := self._take(lambda _: True):
                 self._render(model, job)
-                continue
-            with self._changed:  # with a timeout, since Ctrl-C cannot end a wait on Windows
-                self._changed.wait_for(lambda: self._jobs or self._closed, timeout=0.5)
 
     def close(self) -> None:
         with self._changed:
@@ -74,8 +86,21 @@ class FrameQueue:
             self._changed.notify_all()
 
     def _is_due(self, job: _Job) -> bool:
-        share = IDLE_SHARE if job.request.idle else MOVING_SHARE
-        return self._clock() - self._last_end >= self._last_seconds * (1 / share - 1)
+        return self._clock() >= (self._idle_due if job.request.idle else self._moving_due)
+
+    def _follow_motion(self, model: Croppable, allowance: float) -> float:
+        """Keep answering a moving page, which would else get one frame a round. Gives the time."""
+        start = self._clock()
+        while self._clock() - start < allowance:
+            self._wait(_MOTION_GAP)
+            if not (job := self._take(lambda job: not job.request.idle)):
+                break
+            self._render(model, job)
+        return self._clock() - start
+
+    def _wait(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._closed, seconds)
 
     def _drop_unwanted(self) -> None:
         for job in [job for job in self._jobs if not job.is_wanted()]:
@@ -90,13 +115,24 @@ class FrameQueue:
                 self._jobs.remove(job)
             return job
 
-    def _render(self, model: Croppable, job: _Job) -> None:
-        start = self._clock()
+    def _render(self, model: Croppable, job: _Job) -> float:
+        """Gives the seconds that it took."""
+        seconds = 0.0
         try:
-            job.result.set_result((render_frame(model, job.request), self._clock() - start))
+            if not self._is_warm:  # kernels compile at their first call, which is no frame's cost
+                model.render(job.request.camera.resized(1, 1))
+                self._is_warm = True
+            start = self._clock()
+            picture = render_frame(model, job.request)
+            seconds = self._clock() - start
+            job.result.set_result((picture, seconds))
         except Exception as error:  # a picture that fails must not end the training
             job.result.set_exception(RaykilnError(f"Rendering failed: {error}"))
         finally:
             job.result.cancel()  # has no effect unless Ctrl-C left it without a result
-        self._last_end = self._clock()
-        self._last_seconds = self._last_end - start
+        return seconds
+
+
+def _debt(share: float) -> float:
+    """The seconds of training that are owed for one of rendering."""
+    return 1 / share - 1

@@ -74,8 +74,7 @@ async function showRun({ name, staging }, signal) {
   }
   showLoading(name, "Rendering the first picture");
   const [stage, source] = [stageOf(staging), new RunSource()];
-  const summary = "Radiance field, rendered by the server";
-  viewer.open({ name, summary, stage, source }, orbitInAddress());
+  viewer.open({ name, summary: "Rendered by the server", stage, source }, orbitInAddress());
   await followTraining(source);
 }
 

@@ -5,13 +5,13 @@
 //   draw(camera, look, {idle, signal}) -> {image, seconds}
 //   frameSeconds   the rendering time to aim for while moving
 //   passSeconds    the most that a still picture may take
-//   maxPixels      of one draw
+//   minPixels      of one draw
+//   maxPixels
 //   pixelRatio     of the sharpest picture, to CSS pixels
 
 import { cameraOf, stripOf } from "./orbit.js";
 import { clamp } from "./vector.js";
 
-const MIN_PIXELS = 9000;
 const MAX_SIDE = 4096;
 const FRAMES_PER_STRIP = 3;
 const SETTLE_MILLISECONDS = 120;
@@ -51,7 +51,7 @@ export class Painter {
     this.#canvas = canvas;
     this.#source = source;
     this.#listener = listener;
-    this.#secondsPerPixel = source.frameSeconds / MIN_PIXELS;
+    this.#secondsPerPixel = source.frameSeconds / source.minPixels;
   }
 
   /** `view` is {orbit, look}. */
@@ -148,7 +148,7 @@ export class Painter {
   }
 
   #pixelsIn(seconds) {
-    return Math.max(seconds / this.#secondsPerPixel, MIN_PIXELS);
+    return Math.max(seconds / this.#secondsPerPixel, this.#source.minPixels);
   }
 
   /** Halfway, on a log scale, so that one odd frame does not make the picture jump. */

@@ -6,6 +6,7 @@ const TRAINING_PASS_SECONDS = 0.4;
 
 export class RunSource {
   frameSeconds = 0.06;
+  minPixels = 3000; // a model that has barely begun is all fog, and very slow to render
   maxPixels = 1 << 20;
   pixelRatio = 1;
   isTraining = false;

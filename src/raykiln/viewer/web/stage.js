@@ -30,10 +30,11 @@ export function orbitFrom({ eye, axes, halfSpan }, { centre, radius, up }) {
   return { eye, target: add(eye, scale(axes[2], distance)), up, fov };
 }
 
-/** The first training camera or, with none, a view of the whole box from a little above. */
+/** The first training camera that is fairly level or, with none, a view of the whole box. */
 export function firstOrbit(stage) {
-  if (stage.cameras.length) return orbitFrom(stage.cameras[0], stage);
-  const { centre, radius, up } = stage;
+  const { cameras, centre, radius, up } = stage;
+  const isLevel = ({ axes: [, , forward] }) => Math.abs(dot(forward, up) + 0.25) < 0.35;
+  if (cameras.length) return orbitFrom(cameras.find(isLevel) ?? cameras[0], stage);
   const eye = add(centre, scale(perpendicular(up), 2.6 * radius));
   return turn({ eye, target: centre, up, fov: DEFAULT_FOV }, -0.9, 0.45);
 }

@@ -71,8 +71,13 @@ float edgeCover(vec3 inCell, vec3 heading, float pixelSize) {
   vec3 fromCorner = inCell - round(inCell);
   vec3 misses = abs(cross(fromCorner, heading)) / sqrt(max(1.0 - heading * heading, 1e-6));
   float miss = min(misses.x, min(misses.y, misses.z));
-  float fade = 1.0 - smoothstep(0.04, 0.3, pixelSize); // edges this close would be a solid blot
-  return fade * max(1.0 - miss / pixelSize, 0.0);
+  return max(1.0 - miss / pixelSize, 0.0);
+}
+
+// Cells fade before their edges merge into a blot: clear ones, which are seen many deep, sooner.
+float edgeStrength(float alpha, float pixelSize) {
+  float clear = 0.55 * (1.0 - smoothstep(0.005, 0.05, pixelSize));
+  return max(clear, min(3.0 * alpha, 0.8) * (1.0 - smoothstep(0.1, 0.5, pixelSize)));
 }
 
 vec3 behind(vec3 direction) {
@@ -113,18 +118,19 @@ void main() {
     vec3 inCell = fract(point * cellsAcross);
     vec3 toFaces = (farFaces - inCell) * perAxis;
     float crossing = min(toFaces.x, min(toFaces.y, toFaces.z)) / cellsAcross + STEP;
-#ifdef SHOW_CELLS
-    float cover = light * edgeCover(inCell, heading, max(enter + at, STEP) / focal * cellsAcross);
-    cover *= found.x < 0 ? 0.8 : 0.4;
-    if (cover > edge.a) edge = vec4(ramp(0.15 + 0.75 * float(found.y) / float(LEVELS)), cover);
-#endif
+    float alpha = 0.0;
     if (found.x < 0) {
       vec4 leaf = readLeaf(~found.x);
-      float weight = light * (1.0 - exp(-leaf.a * crossing * stretch));
-      colour += weight / (1.0 + exp(-clamp(leaf.rgb, -30.0, 30.0)));
-      weightedAt += weight * (at + crossing / 2.0);
-      light -= weight;
+      alpha = 1.0 - exp(-leaf.a * crossing * stretch);
+      colour += light * alpha / (1.0 + exp(-clamp(leaf.rgb, -30.0, 30.0)));
+      weightedAt += light * alpha * (at + crossing / 2.0);
     }
+#ifdef SHOW_CELLS
+    float pixelSize = max(enter + at, STEP) / focal * cellsAcross;
+    float cover = light * edgeCover(inCell, heading, pixelSize) * edgeStrength(alpha, pixelSize);
+    if (cover > edge.a) edge = vec4(ramp(0.15 + 0.75 * float(found.y) / float(LEVELS)), cover);
+#endif
+    light *= 1.0 - alpha;
     at += crossing;
   }
 

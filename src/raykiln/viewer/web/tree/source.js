@@ -40,6 +40,7 @@ function compile(gl, fragment) {
 export class TreeSource {
   frameSeconds = 0.02;
   passSeconds = Infinity;
+  minPixels = 9000;
   maxPixels = Infinity;
   #gl;
   #tree;

@@ -6,8 +6,8 @@ import { clamp, length, normalise } from "../vector.js";
 const WRITE_DELAY_MILLISECONDS = 250; // browsers refuse frequent changes to the history
 
 /** The orbit in the URL, or null if it holds none that can be used. */
-export function orbitInAddress() {
-  const fields = new URLSearchParams(location.hash.slice(1));
+export function orbitInAddress(url = location.href) {
+  const fields = new URLSearchParams(new URL(url).hash.slice(1));
   const numbers = (name) => (fields.get(name) ?? "").split(",").map(parseFloat);
   const [eye, target, up, [fov]] = ["eye", "target", "up", "fov"].map(numbers);
   const isVector = (value) => value.length === 3 && value.every((part) => Math.abs(part) < 1e12);
@@ -32,5 +32,8 @@ export function attachAddress(viewer) {
       history.replaceState(null, "", addressOf(viewer.state.orbit));
     }, WRITE_DELAY_MILLISECONDS);
   });
-  addEventListener("hashchange", () => viewer.move((orbit) => orbitInAddress() ?? orbit));
+  // The event's own URL, since the timer may have overwritten the address by now.
+  addEventListener("hashchange", ({ newURL }) => {
+    viewer.move((orbit) => orbitInAddress(newURL) ?? orbit);
+  });
 }
