@@ -1,0 +1,43 @@
+"""Warns, before it starts, that a schedule which was written for a GPU is long on a CPU."""
+
+import timeit
+
+import torch
+
+from raykiln.compat.plan import Step
+from raykiln.runtime.devices import choose_compute
+from raykiln.settings.train import TrainSettings
+
+_LONG_SECONDS = 600
+_LONG_SAMPLES = 10**9
+_TRIAL_SAMPLES = 2048
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+
+
+def forecast(step: Step) -> str | None:
+    """None unless the step trains for long on a CPU."""
+    if step.verb != "train" or "steps" not in step.keywords:
+        return None
+    settings = TrainSettings(**{k: v for k, v in step.keywords.items() if k != "out"})
+    if choose_compute(settings.device, settings.backend).device.type != "cpu":
+        return None
+    steps = settings.steps or 0
+    if settings.model != "nerf-sh":
+        samples = steps * (settings.batch_samples or 0)
+        size = f"{steps:,} steps are {samples / 1e9:.1f} billion samples, which is long on a CPU."
+        return size if samples >= _LONG_SAMPLES else None
+    seconds = steps * _network_step_seconds(settings)
+    if seconds < _LONG_SECONDS:
+        return None
+    unit = next(name for name, length in _UNITS.items() if seconds >= 2 * length)
+    length = f"{seconds / _UNITS[unit]:,.0f} {unit}"
+    return f"On this CPU, {steps:,} steps of the MLP will take {length} or more."
+
+
+def _network_step_seconds(settings: TrainSettings) -> float:
+    """From the speed of one layer's product. A step takes three: one forward and two back."""
+    inputs = torch.ones(_TRIAL_SAMPLES, settings.nerf_width)
+    weights = torch.ones(settings.nerf_width, settings.nerf_width)
+    product = min(timeit.repeat(lambda: inputs @ weights, number=1, repeat=8))
+    samples = settings.nerf_rays * (2 * settings.nerf_coarse_samples + settings.nerf_fine_samples)
+    return 3 * settings.nerf_depth * product * samples / _TRIAL_SAMPLES

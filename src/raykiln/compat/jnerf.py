@@ -1,0 +1,111 @@
+"""JNeRF's `tools/run_net.py`, as our verbs."""
+
+from pathlib import Path
+from typing import Any
+
+from raykiln.compat.jnerf_config import read_config
+from raykiln.compat.jnerf_keys import KEYS, SECTIONS
+from raykiln.compat.keys import Keys, suggestion
+from raykiln.compat.plan import Plan, Step, rounded
+from raykiln.errors import RaykilnError
+from raykiln.settings.compat import CompatSettings
+from raykiln.settings.values import flag
+
+_VIDEO = {"frames": 80, "fps": 28}
+_ENCODERS = {
+    "NGPNetworks": {"pos": "HashEncoder", "dir": "SHEncoder"},
+    "OriginNeRFNetworks": {"pos": "FrequencyEncoder", "dir": "FrequencyEncoder"},
+}
+
+
+def translate(config: Path, task: str, video: Path | None, own: CompatSettings) -> Plan:
+    if video and video.suffix != ".mp4":
+        raise RaykilnError(f"--save_dir takes the name of an .mp4 file, not {video}.")
+    keys = _read_keys(config)
+    run = keys.require("log_dir") / keys.require("exp_name")
+    if (checkpoint := keys.take("ckpt_path")) and run not in (checkpoint, checkpoint.parent):
+        raise keys.refuse("ckpt_path", f"params.pkl is never read, and the run is always {run}.")
+
+    if task == "render":
+        steps = [Step("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
+    else:
+        steps = [_train(keys, run, own)] if task == "train" else []
+        steps.append(_test(keys, run, own))
+    unused = [] if task == "train" else list(map(flag, own.budget))
+    unused += ["--save_dir"] if video and task != "render" else []
+    flags = dict.fromkeys(unused, "this command does not use it")
+    return Plan(steps, keys.honoured, keys.no_effect | flags)
+
+
+def _read_keys(config: Path) -> Keys:
+    keys, given = Keys(KEYS), read_config(config)
+    # The model goes first, so that a NeuS config is refused for being one.
+    for name in sorted(given, key=lambda name: name != "model.type"):
+        if name in KEYS or name.partition(".")[0] in SECTIONS:
+            keys.give(name, given[name], str(config))
+        else:
+            keys.no_effect[name] = f"it is not a key of JNeRF's{suggestion(name, KEYS)}"
+    return keys
+
+
+def _train(keys: Keys, run: Path, own: CompatSettings) -> Step:
+    model = keys.take("model.type")
+    for role, encoder in _ENCODERS[model].items():
+        name = f"encoder.{role}_encoder.type"
+        if name in keys.honoured and keys.take(name) != encoder:
+            raise keys.refuse(name, f"{model} goes with {encoder}.")
+    keys.pass_over(KEYS["loss.delta"].why, "loss.type")
+    keys.take_if_equal("loss.type", "HuberLoss" if model == "NGPNetworks" else "MSELoss")
+
+    options = _grid(keys, own) if model == "NGPNetworks" else _network(keys)
+    if own.budget:
+        keys.pass_over("--seconds or --steps replaces it", "tot_train_steps")
+    options |= own.budget or {"steps": keys.require("tot_train_steps")}
+    data = keys.require("dataset.train.root_dir")
+    return Step("train", data, run, {**_reading(keys), **options, "device": own.device})
+
+
+def _grid(keys: Keys, own: CompatSettings) -> dict[str, Any]:
+    if own.seconds is not None:
+        # A batch and a rate that are meant for 40,000 steps would waste a short budget.
+        why = "with --seconds, the batch and the rate are chosen for the time"
+        keys.pass_over(why, "target_batch_size optim.lr ema.type ema.decay")
+        return {}
+    return {"learning_rate": _rate(keys), "batch_samples": keys.take("target_batch_size")}
+
+
+def _network(keys: Keys) -> dict[str, Any]:
+    keys.pass_over("the MLP has no occupancy grid", "sampler.type target_batch_size")
+    shape = keys.options(nerf_rays="n_rays_per_batch", nerf_depth="model.D", nerf_width="model.W")
+    model = {"model": "nerf-sh", "nerf_head": "view", "nerf_sparsity": 0}
+    return {**model, **shape, "learning_rate": _rate(keys)}
+
+
+def _rate(keys: Keys) -> float | None:
+    """JNeRF's EMA overwrites the live weights, so it keeps only 1 − decay of each update."""
+    if (rate := keys.take("optim.lr")) is None:
+        return None
+    if not 0 <= (decay := keys.take("ema.decay")) < 1:
+        raise keys.refuse("ema.decay", "It must be at least 0, and below 1.")
+    return rounded(rate * (1 - decay))
+
+
+def _reading(keys: Keys) -> dict[str, Any]:
+    for name in ("root_dir", "type", "factor", "llffhold"):
+        for other in (f"dataset.val.{name}", f"dataset.test.{name}"):
+            keys.pass_over("all splits are read as the training split is", other)
+            keys.take_if_equal(other, keys.peek(f"dataset.train.{name}"))
+    keys.take_if_equal("dataset_dir", keys.peek("dataset.train.root_dir"))
+    keys.take_if_equal("dataset_type", keys.peek("dataset.train.type"))
+    return {
+        "format": "llff" if keys.take("dataset.train.type") == "LLFFDataset" else None,
+        **keys.options(downscale="dataset.train.factor", holdout="dataset.train.llffhold"),
+    }
+
+
+def _test(keys: Keys, run: Path, own: CompatSettings) -> Step:
+    def names(view: int) -> dict[str, str]:
+        return {"prediction": f"{run.name}_r_{view}.png", "truth": f"{run.name}_gt_{view}.png"}
+
+    options = keys.options(data="dataset.test.root_dir", split="dataset.test.mode")
+    return Step("eval", run, run / "test", {**options, "device": own.device}, picture_names=names)

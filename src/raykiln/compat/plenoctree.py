@@ -1,0 +1,226 @@
+"""PlenOctrees' commands, as our verbs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raykiln.compat.allowance import Allowance
+from raykiln.compat.config_yaml import read_yaml
+from raykiln.compat.keys import Keys
+from raykiln.compat.orbit import Orbit, angle_from_intrinsics
+from raykiln.compat.plan import Plan, Step, rounded
+from raykiln.compat.plenoctree_flags import FLAGS
+from raykiln.errors import RaykilnError
+from raykiln.runtime.progress import note
+from raykiln.settings.compat import PlenOctreeSettings
+from raykiln.settings.values import flag
+
+_NETWORK_OPTIONS = {
+    "learning_rate": "lr_init",
+    "nerf_depth": "net_depth",
+    "nerf_width": "net_width",
+    "nerf_rays": "batch_size",
+    "nerf_coarse_samples": "num_coarse_samples",
+    "nerf_fine_samples": "num_fine_samples",
+    "nerf_sparsity": "sparsity_weight",
+    "nerf_sparsity_points": "sparsity_npoints",
+    "nerf_warm_up_steps": "lr_delay_steps",
+    "nerf_warm_up_start": "lr_delay_mult",
+}
+_SPARSITY_RADIUS = 1.5
+"""--nerf-sparsity-length is measured in a box of this radius."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    keys: Keys
+    own: PlenOctreeSettings
+    files: Sequence[Path]
+
+    def step(self, verb: str, source: Path, out: Path | None, **options: Any) -> Step:
+        hooks = {name: options.pop(name, None) for name in ("prepare", "picture_names")}
+        return Step(verb, source, out, {**options, "device": self.own.device}, **hooks)
+
+
+def translate(
+    action: str, flags: Mapping[str, str], own: PlenOctreeSettings, files: Sequence[Path] = ()
+) -> Plan:
+    if bool(files) != (action == "compression"):
+        raise RaykilnError(f"{files[0]} follows no flag." if files else "Name a tree to compress.")
+    keys, (translation, heeded) = _read_keys(action, flags), _ACTIONS[action]
+    steps = translation(_Job(keys, own, files))
+    given = {*own.budget, *(["fast"] if own.fast else [])}
+    unused = {flag(name): "this command does not use it" for name in sorted(given - set(heeded))}
+    return Plan(steps, keys.honoured, keys.no_effect | unused)
+
+
+def _read_keys(action: str, flags: Mapping[str, str]) -> Keys:
+    keys = Keys(FLAGS[action])
+    for name, value in flags.items():
+        keys.give(name, value, "The command line")
+    if "config" not in flags:
+        return keys
+    config = keys.take("config")
+    if config.suffix.lower() not in (".yaml", ".yml"):
+        config = Path(f"{config}.yaml")
+    for name, value in read_yaml(config, Allowance()).items():
+        if value is None and name in FLAGS[action]:
+            continue
+        typed = keys.peek(name) if name in flags else None
+        keys.give(name, value, str(config))
+        if name in flags and typed != keys.peek(name):
+            keys.no_effect[f"--{name}"] = "the config overrides flags, as in PlenOctrees"
+    return keys
+
+
+def _train(job: _Job) -> list[Step]:
+    keys, own = job.keys, job.own
+    reading = keys.options(format="dataset", holdout="llffhold")
+    if "dataset" not in keys.honoured:
+        del reading["format"]
+    elif reading["format"] == "llff" and not own.fast:
+        raise keys.refuse("dataset", "The MLP needs an isolated subject. Add --fast.")
+    sees_direction = keys.take("use_viewdirs")
+    keys.pass_over("with use_viewdirs, only extraction uses it", "sh_deg")
+    degree = None if sees_direction else max(keys.take("sh_deg"), 0)
+
+    budget = own.budget
+    if own.fast:
+        model = {"model": "ngp" if sees_direction else "ngp-sh"}
+        names = "max_steps lr_final sparsity_length sparsity_radius"
+        keys.pass_over("--fast trains a hash grid", " ".join([names, *_NETWORK_OPTIONS.values()]))
+    else:
+        model = _network(keys, sees_direction)
+        keys.pass_over("--seconds or --steps replaces it", "max_steps")
+        budget = budget or {"steps": keys.take("max_steps")}
+    options = {**reading, "downscale": keys.take("factor") or None, **model, "sh_degree": degree}
+    data, run = keys.require("data_dir"), keys.require("train_dir")
+    return [job.step("train", data, run, **options, **budget)]
+
+
+def _network(keys: Keys, sees_direction: bool) -> dict[str, Any]:
+    length = keys.take("sparsity_length") * _SPARSITY_RADIUS / keys.take("sparsity_radius")
+    return {
+        "model": "nerf-sh",
+        "nerf_head": "view" if sees_direction else "sh",
+        **keys.options(**_NETWORK_OPTIONS),
+        "nerf_final_rate": rounded(keys.take("lr_final") / keys.take("lr_init")),
+        "nerf_sparsity_length": rounded(length),
+    }
+
+
+def _numbered(view: int) -> dict[str, str]:
+    return {"prediction": f"{view:03}.png"}
+
+
+def _eval(job: _Job) -> list[Step]:
+    run = job.keys.require("train_dir")
+    if job.keys.take("render_path"):
+        return [job.step("render", run, run / "path_renders")]
+    data = job.keys.take("data_dir")
+    return [job.step("eval", run, run / "test_preds", data=data, picture_names=_numbered)]
+
+
+def _gen_video(job: _Job) -> list[Step]:
+    keys = job.keys
+    run, size = keys.require("train_dir"), (keys.take("width"), keys.take("height"))
+    lens = keys.take("intrin")
+    orbit = Orbit(
+        size=size,
+        angle=angle_from_intrinsics(lens, size[0]) if lens else keys.take("camera_angle_x"),
+        **keys.options(views="num_views", elevation="elevation", radius="radius", up="up_axis"),
+    )
+    folder = run / "video" / f"e{int(-orbit.elevation * 10):03}"
+    poses, matrices = folder / "poses.json", keys.take("write_poses")
+
+    def prepare() -> None:
+        if not run.is_dir():
+            raise RaykilnError(f"{run} does not exist.")
+        orbit.write(poses, matrices)
+
+    options = {"poses": poses, "size": size, "fps": keys.take("fps"), "prepare": prepare}
+    return [job.step("render", run, folder / "video.mp4", **options)]
+
+
+def _gen_mesh(job: _Job) -> list[Step]:
+    keys = job.keys
+    run, box = keys.require("train_dir"), keys.take("c1") + keys.take("c2")
+    options = {"resolution": round(max(keys.take("reso"))), "box": box, "level": keys.take("iso")}
+    return [job.step("mesh", run, run / "mesh.obj", method="density", **options)]
+
+
+def _extraction(job: _Job) -> list[Step]:
+    keys = job.keys
+    tree, by_weight = keys.take("output"), keys.take("masking_mode") == "weight"
+    options = {
+        "resolution": 2 ** int(keys.take("init_grid_depth") + 1),
+        "sh_degree": degree if (degree := keys.take("sh_deg")) >= 0 else None,
+        "box": _box(keys),
+        "keep": "weight" if by_weight else "density",
+    }
+    if job.own.fast:
+        keys.pass_over("--fast leaves it to raykiln", "samples_per_cell weight_thresh alpha_thresh")
+    else:
+        threshold = "weight_thresh" if by_weight else "alpha_thresh"
+        options |= keys.options(samples="samples_per_cell", threshold=threshold)
+    steps = [job.step("bake", keys.require("train_dir"), tree, **options)]
+    if keys.take("eval"):
+        steps.append(job.step("eval", tree, None, data=keys.take("data_dir")))
+    return steps
+
+
+def _box(keys: Keys) -> tuple[float, ...] | None:
+    # An LLFF config's box is in NDC, which means nothing here.
+    if keys.take("autoscale") | keys.take("bbox_from_data") or keys.peek("dataset") == "llff":
+        keys.pass_over("the box is fitted to the subject", "center radius bbox_scale bbox_cube")
+        return None
+    radii = [radius * keys.take("bbox_scale") for radius in keys.take("radius")]
+    radii = [max(radii)] * 3 if keys.take("bbox_cube") else radii
+    sides = list(zip(keys.take("center"), radii, strict=True))
+    return tuple(rounded(centre + sign * radius) for sign in (-1, 1) for centre, radius in sides)
+
+
+def _optimization(job: _Job) -> list[Step]:
+    keys = job.keys
+    surroundings = keys.take("train_dir") if keys.peek("dataset") == "llff" else None
+    options = {"data": keys.take("data_dir"), "run": surroundings, "seconds": job.own.seconds}
+    return [job.step("tune", keys.take("input"), keys.take("output"), **options)]
+
+
+def _evaluation(job: _Job) -> list[Step]:
+    keys = job.keys
+    tree, data, pictures = keys.take("input"), keys.take("data_dir"), keys.take("write_images")
+    steps = [job.step("eval", tree, pictures, data=data, picture_names=_numbered)]
+    if video := keys.take("write_vid"):
+        poses = keys.require("data_dir") / "transforms_test.json"
+        if video.suffix != ".mp4" or not poses.is_file():
+            raise keys.refuse("write_vid", f"It takes an .mp4 file, and follows {poses}.")
+        steps.append(job.step("render", tree, video, poses=poses))
+    return steps
+
+
+def _compression(job: _Job) -> list[Step]:
+    folder, overwrite = job.keys.take("out_dir"), job.keys.take("overwrite")
+    if len({tree.name for tree in job.files}) < len(job.files):
+        raise RaykilnError(f"Two of the trees have one name, so would be one file in {folder}.")
+    steps = []
+    for tree in job.files:
+        if (out := folder / tree.name).exists() and not overwrite:
+            note(f"Skipping {tree}, since {out} exists. --overwrite replaces it.")
+        else:
+            steps.append(job.step("compress", tree, out))
+    return steps
+
+
+_ACTIONS: dict[str, tuple[Callable[[_Job], list[Step]], tuple[str, ...]]] = {
+    "train": (_train, ("seconds", "steps", "fast")),
+    "eval": (_eval, ()),
+    "gen_video": (_gen_video, ()),
+    "gen_mesh": (_gen_mesh, ()),
+    "extraction": (_extraction, ("fast",)),
+    "optimization": (_optimization, ("seconds",)),
+    "evaluation": (_evaluation, ()),
+    "compression": (_compression, ()),
+}
+"""Each translation, and which of our own options it heeds."""
