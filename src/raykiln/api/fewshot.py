@@ -137,8 +137,8 @@ def _begin_or_resume(
     splits: dict[str, Classes],
 ) -> Run:
     look = choose_look(splits["train"], settings.images, settings.size)
-    chosen = {"images": "drawings" if look.drawings else "photos", "size": look.size}
-    fixed = LearnerSettings(**values_of(settings, LearnerSettings) | chosen)
+    fixed = LearnerSettings(**values_of(settings, LearnerSettings))
+    fixed = replace(fixed, images="drawings" if look.drawings else "photos", size=look.size)
     names = {split: list(splits[split]) for split in ("train", "val")}
     budget = (
         Budget(settings.seconds, settings.steps) if settings.seconds or settings.steps else None
@@ -242,16 +242,15 @@ def fewshot_predict(
     classes = {name: sources for split in splits for name, sources in split.items()}
     if len(classes) < 2:
         raise RaykilnError(f"{support} has only one class, {listed(classes)}. Give at least two.")
-    group = saved.settings.ways * saved.settings.queries
-    learner.require_task(len(classes), [len(sources) for sources in classes.values()], group)
+    counts = [len(sources) for sources in classes.values()]
+    group = learner.queries_in_a_task(sum(counts))
+    learner.require_task(len(classes), counts, group)
     paths = [images] if isinstance(images, str | Path) else images
     sources = [source for path in paths for source in _images_at(Path(path))]
     if not sources:
         raise RaykilnError("Give at least one image to label.")
     examples, queries = ClassImages.load(classes, saved.look), load_images(sources, saved.look)
-    if not saved.transductive:
-        group = len(sources)
-    best = classify(learner, examples, queries, group, saved.settings.attfex == "positional").max(1)
+    best = classify(learner, examples, queries, group).max(1)
     rows = zip(sources, best.indices.tolist(), best.values.tolist(), strict=True)
     predictions = [Prediction(str(image), examples.names[label], p) for image, label, p in rows]
     return FewshotPredictions(predictions, saved.transductive)

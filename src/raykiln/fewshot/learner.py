@@ -57,6 +57,10 @@ class Learner(nn.Module, ABC):
     def logits(self, batch: Batch) -> torch.Tensor:
         """(T, queries, ways) for a prepared batch."""
 
+    def queries_in_a_task(self, examples: int) -> int:
+        """How many of a user's images to label together."""
+        return examples
+
     def require_task(self, ways: int, examples: list[int], queries: int) -> None:
         """Refuse a task that cannot be answered. `examples` counts those of each class."""
         return

@@ -11,6 +11,8 @@ from raykiln.settings.fewshot import LearnerSettings, TridentRecipe
 
 Weights = dict[str, torch.Tensor]
 
+_EXAMPLES_PER_QUERY = 5
+
 
 class Trident(Learner):
     def __init__(
@@ -41,6 +43,12 @@ class Trident(Learner):
             return functional_call(self.model, weights, arguments)[0][:, : batch.ways]
 
         return vmap(task_logits)(batch.inputs / 255)
+
+    def queries_in_a_task(self, examples: int) -> int:
+        if self.settings.attfex == "positional":
+            return self.model.queries
+        # A user's images may all be of one class, and many such would skew the batch norm.
+        return max(examples // _EXAMPLES_PER_QUERY, 1)
 
     def require_task(self, ways: int, examples: list[int], queries: int) -> None:
         trained = self.settings

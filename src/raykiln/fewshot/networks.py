@@ -14,9 +14,21 @@ Block = Literal["pool-last", "pool-first", "strided"]
 """How a stage halves the image. Pooling first leaves the memory-bound layers a quarter of it."""
 
 
-def _batch_norm(channels: int) -> nn.Module:
-    """Always uses the statistics of the images at hand, which makes TRIDENT transductive."""
-    return nn.BatchNorm2d(channels, track_running_stats=False)
+class TaskNorm(nn.Module):
+    """Batch norm that always uses the images at hand, which makes TRIDENT transductive.
+
+    It scales and shifts by itself because, under `vmap`, PyTorch's own gets the second
+    derivative of its weight wrong: it takes the batch's statistics for constants.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        normal = nn.functional.batch_norm(maps, None, None, training=True)
+        return torch.addcmul(self.bias[:, None, None], normal, self.weight[:, None, None])
 
 
 def stage_sides(size: int, block: Block) -> list[int]:
@@ -26,7 +38,7 @@ def stage_sides(size: int, block: Block) -> list[int]:
 
 
 def encoder(
-    widths: list[int], block: Block, slope: float, norm: Callable[[int], nn.Module] = _batch_norm
+    widths: list[int], block: Block, slope: float, norm: Callable[[int], nn.Module] = TaskNorm
 ) -> nn.Sequential:
     """Conv4. `widths` holds the channels of the image and of each stage."""
     layers: list[nn.Module] = []
@@ -52,7 +64,7 @@ def decoder(
     ]
     for inputs, outputs, side in zip(widths, widths[1:], sides[1:], strict=False):
         layers += [nn.LeakyReLU(slope), nn.Upsample(side), nn.Conv2d(inputs, outputs, 3, padding=1)]
-        layers += [_batch_norm(outputs)] if normalised else []
+        layers += [TaskNorm(outputs)] if normalised else []
     return nn.Sequential(*layers, nn.Sigmoid())
 
 

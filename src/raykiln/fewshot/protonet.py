@@ -15,7 +15,7 @@ class ProtoNet(Learner):
     def __init__(self, colours: int, size: int) -> None:
         super().__init__()
         blocks = networks.encoder([colours, *WIDTHS], "pool-first", 0.0, nn.BatchNorm2d)
-        self.encoder = nn.Sequential(*blocks[:-1], nn.Flatten())
+        self.encoder = nn.Sequential(*list(blocks)[:-1], nn.Flatten())
         # Squared distances grow with the features' number, and would saturate the softmax.
         features = WIDTHS[-1] * networks.stage_sides(size, "pool-first")[-1] ** 2
         self.log_sharpness = nn.Parameter(torch.tensor(8 / features).log())

@@ -12,6 +12,7 @@ from raykiln.errors import RaykilnError
 from raykiln.fewshot.learner import Batch, Learner
 from raykiln.fewshot.pictures import ClassImages
 from raykiln.fewshot.tasks import Shape, numbered_task
+from raykiln.runtime.progress import track
 
 _NORMAL_95 = 1.959964
 
@@ -78,9 +79,9 @@ def score(
 
 @torch.no_grad()
 def classify(
-    learner: Learner, support: ClassImages, queries: torch.Tensor, group: int, pad: bool
+    learner: Learner, support: ClassImages, queries: torch.Tensor, group: int
 ) -> torch.Tensor:
-    """Probabilities (queries, classes), from tasks of at most `group` queries, or just so many.
+    """Probabilities (queries, classes), from tasks of `group` queries; repeats fill the last.
 
     Groups are made by a hash of the pixels, so the order of the queries cannot matter.
     """
@@ -88,10 +89,10 @@ def classify(
     _, distinct, places = np.unique(digests, return_index=True, return_inverse=True)
     examples, prepared = _prepare(learner, support.images), _prepare(learner, queries[distinct])
     labels = np.arange(len(support.counts)).repeat(support.counts)
+    groups = torch.arange(math.ceil(len(prepared) / group) * group).view(-1, group) % len(prepared)
+    at_once = learner.at_once(examples[0].numel() * (len(examples) + group))
     logits = []
-    for piece in prepared.tensor_split(math.ceil(len(prepared) / group)):
-        padded = piece[torch.arange(group) % len(piece)] if pad else piece
-        logits.append(
-            _logits(learner, torch.cat([examples, padded])[None], labels)[0, : len(piece)]
-        )
+    for some in track(groups.split(at_once), "Labelling"):
+        inputs = torch.cat([examples.expand(len(some), *examples.shape), prepared[some]], 1)
+        logits.append(_logits(learner, inputs, labels).flatten(0, 1))
     return _require_finite(torch.cat(logits)).softmax(-1)[places]
