@@ -13,6 +13,7 @@ from raykiln.models.renderer import Picture, Staging, Traced
 from raykiln.ops.adam import AdamStep, sparse_adam
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.faults import shrinking
 from raykiln.runtime.memory import table_zeros
 
 
@@ -107,9 +108,16 @@ class Model(nn.Module, ABC):
         for column, limit in enumerate((near, far)):
             if limit is not None:
                 spans[:, column] = limit
-        starts = range(0, max(len(spans), 1), self.rays_per_chunk)
-        chunks = [slice(start, start + self.rays_per_chunk) for start in starts]
-        return _joined([self.trace_chunk(rays.select(chunk), spans[chunk]) for chunk in chunks])
+
+        def in_chunks(size: int) -> list[Traced]:
+            chunks = [slice(start, start + size) for start in range(0, max(len(spans), 1), size)]
+            return [self.trace_chunk(rays.select(chunk), spans[chunk]) for chunk in chunks]
+
+        first = min(self.rays_per_chunk, max(len(spans), 1))
+        parts, size = shrinking(in_chunks, first, "a chunk")
+        if size < first:
+            self.rays_per_chunk = size
+        return _joined(parts)
 
     def render(self, camera: Camera) -> Picture:
         rays = camera.rays(self.compute.device)
@@ -117,7 +125,10 @@ class Model(nn.Module, ABC):
 
 
 def whole_spans(count: int, device: torch.device) -> Tensor:
-    return torch.tensor([0.0, torch.inf], device=device).repeat(count, 1)
+    """Filled where they are: a copy from the host would wait for a GPU's queue to empty."""
+    spans = torch.zeros(count, 2, device=device)
+    spans[:, 1].fill_(torch.inf)
+    return spans
 
 
 def _joined(parts: Sequence[Traced]) -> Traced:

@@ -1,11 +1,14 @@
 """Which device does the work, and which twins of the ops run on it."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 
 from raykiln.errors import RaykilnError
+from raykiln.runtime.preflight import examine_card
+from raykiln.runtime.progress import warn
 from raykiln.settings.values import require_one_of
 
 Backend = Literal["reference", "cpu", "cuda"]
@@ -18,21 +21,48 @@ class Compute:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """CUDA if there is one, else the CPU. A device that is named is never swapped."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0].split(". ")[0]
-        raise RaykilnError(
-            f"--device {name} cannot be used: {reason}. Run `raykiln doctor`, or use --device cpu."
-        ) from error
-    return device
+    """For work that needs only PyTorch's own ops."""
+    return choose_compute(name, "reference").device
 
 
-def choose_compute(device: str = "auto", backend: str = "auto") -> Compute:
+def choose_compute(device: str = "auto", backend: str = "auto", card: int = 0) -> Compute:
+    """auto steps down from Triton to PyTorch's ops on the GPU to the CPU, and says why.
+
+    A device that is named is never swapped. `card` is the one that auto and a bare cuda mean.
+    """
     require_one_of("backend", backend, ("auto", "reference"))
-    chosen = choose_device(device)
-    return Compute(chosen, "cpu" if chosen.type == "cpu" and backend == "auto" else "reference")
+    kernels = backend == "auto"
+    on_cpu = Compute(torch.device("cpu"), "cpu" if kernels else "reference")
+    if device == "auto":
+        return _on_card(card, kernels, None) or on_cpu
+    try:
+        named = torch.device(device)
+        if named.type != "cuda":
+            torch.zeros(1, device=named).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise _unusable(device, str(error).splitlines()[0].split(". ")[0] + ".") from error
+    if named.type == "cuda":
+        return _on_card(card if named.index is None else named.index, kernels, device) or on_cpu
+    return on_cpu if named.type == "cpu" else Compute(named, "reference")
+
+
+@functools.cache
+def _on_card(index: int, kernels: bool, named: str | None) -> Compute | None:
+    """None only if the card was not `named`. Cached, so that a process says its reasons once."""
+    verdict = examine_card(index, kernels)
+    why = " ".join(map(str, verdict.obstacles))
+    if verdict.backend is None:
+        if named:
+            raise _unusable(named, why)
+        if verdict.has_card:
+            warn(f"Using the CPU. {why}")
+        return None
+    if why:
+        warn(f"Using PyTorch's own ops on the GPU, in place of the faster kernels. {why}")
+    return Compute(torch.device("cuda", index), verdict.backend)
+
+
+def _unusable(name: str, reason: str) -> RaykilnError:
+    return RaykilnError(
+        f"--device {name} cannot be used: {reason} Run `raykiln doctor`, or use --device cpu."
+    )

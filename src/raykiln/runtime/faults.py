@@ -46,17 +46,22 @@ class Uploader:
         return tensor.to(self._device, non_blocking=self._pinning)
 
 
+def is_device_fault(error: RuntimeError) -> bool:
+    named = any(sign in str(error) for sign in _DEVICE_ERRORS)
+    return named or isinstance(error, torch.OutOfMemoryError)
+
+
 @contextmanager
 def device_faults_explained(advice: str) -> Iterator[None]:
     """Turn a failure of the device, after which it cannot be trusted, into one message."""
     try:
         yield
     except RuntimeError as error:
+        if not is_device_fault(error):
+            raise
         reason = str(error).partition("\n")[0].split(". ")[0]
         if isinstance(error, torch.OutOfMemoryError):
             cure = "Close other programs that use it, or give --device cpu."
-        elif any(sign in reason for sign in _DEVICE_ERRORS):
-            cure = "`raykiln doctor` checks it; --backend reference and --device cpu go round it."
         else:
-            raise
+            cure = "`raykiln doctor` checks it; --backend reference and --device cpu go round it."
         raise RaykilnError(f"The device failed: {reason}. {cure} {advice}") from error

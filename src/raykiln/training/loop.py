@@ -1,6 +1,7 @@
 """The training loop. Saving, logging, previews and the live view are its callbacks."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,10 +10,15 @@ import numpy as np
 import torch
 
 from raykiln.errors import RaykilnError
+from raykiln.geometry.camera import Rays
 from raykiln.models.model import Model
+from raykiln.ops.fused import Batch, Gradients
+from raykiln.runtime.faults import Uploader, shrinking
 from raykiln.runtime.signals import StopRequest
 from raykiln.training.batches import RayDrawer
 from raykiln.training.budget import Budget
+from raykiln.training.distributed import exchange, realign
+from raykiln.training.team import ALONE, Team
 
 
 @dataclass
@@ -36,10 +42,19 @@ class Trainer:
     saved between rounds, it resumes exactly as it would have gone on."""
 
     def __init__(
-        self, model: Model, drawer: RayDrawer, budget: Budget, seed: int, progress: Progress
+        self,
+        model: Model,
+        drawer: RayDrawer,
+        budget: Budget,
+        seed: int,
+        progress: Progress,
+        team: Team = ALONE,
     ) -> None:
         self.model, self.drawer, self.progress = model, drawer, progress
-        self.budget, self._seed = budget, seed
+        self.budget, self._seed, self.team = budget, seed, team
+        self._upload = Uploader(model.compute.device)
+        self._most_rays = sys.maxsize
+        """In this rank's part of a step. It falls when memory runs out."""
         progress.fraction = budget.fraction(progress.step, progress.seconds)
 
     def warm_up(self) -> None:
@@ -47,10 +62,17 @@ class Trainer:
         self.model.warm_up(draw.batch.to(self.model.compute.device))
 
     def run(self, callbacks: Sequence[Callback], stop: StopRequest) -> None:
-        while self.progress.fraction < 1 and not stop.signal_number:
+        while self.progress.fraction < 1 and not self._must_stop(stop):
             self._run_round(self._round_length())
             for callback in callbacks:
                 callback(self.model, self.progress)
+
+    def _must_stop(self, stop: StopRequest) -> bool:
+        """A signal to any rank stops them all, after the same round."""
+        agreed = int(max(*self.team.gather_numbers(stop.signal_number)))
+        if agreed:
+            stop.signal_number = agreed
+        return bool(agreed)
 
     def _round_length(self) -> int:
         """Rounds start short, while the ray count is a guess, and do not overrun the budget."""
@@ -61,32 +83,59 @@ class Trainer:
             left = math.ceil(progress.step * (1 / max(progress.fraction, 1e-9) - 1))
         return max(min(self.model.round_steps, progress.step, left), 1)
 
+    def _gradients(self, batch: Batch) -> Gradients:
+        """If memory runs out, the first rays stand for them all: they come in no order."""
+        count = len(batch.weights)
+
+        def of_first(rays: int) -> Gradients:
+            part = batch.select(slice(rays))
+            if rays < count:
+                part = part._replace(weights=part.weights * (count / rays))
+            return self.model.gradients(part)
+
+        gradients, rays = shrinking(of_first, min(count, self._most_rays), "a step")
+        if rays == count:
+            return gradients
+        self._most_rays, errors = rays, gradients.errors
+        return gradients._replace(errors=torch.cat([errors, errors.mean().expand(count - rays)]))
+
     def _run_round(self, steps: int) -> None:
         model, progress, start = self.model, self.progress, time.perf_counter()
         random = np.random.default_rng([self._seed, progress.step])
         torch.manual_seed(int(random.integers(2**62)))
         model.begin_round(progress.step, progress.fraction, random)
-        rays = model.rays_per_step
+        rays = min(math.ceil(model.rays_per_step / self.team.size), self._most_rays)
         draw = self.drawer.draw(progress.rounds, steps, rays, random)
-        batch = draw.batch.to(model.compute.device)
-        errors, counts = [], []
+        (origins, directions), *rest = draw.batch
+        batch = Batch(Rays(*map(self._upload, (origins, directions))), *map(self._upload, rest))
+        errors, counts, traced = [], [], 0
         for index in range(steps):
             step = progress.step + index
-            gradients = model.gradients(batch.select(slice(index * rays, (index + 1) * rays)))
+            gradients = self._gradients(batch.select(slice(index * rays, (index + 1) * rays)))
+            gradients = exchange(gradients, self.team)
             model.apply_gradients(gradients, step + 1, self.budget.fraction(step, progress.seconds))
             errors.append(gradients.errors)
             counts.append(gradients.samples)
-        samples = int(torch.stack(counts).sum())
+            traced += min(rays, self._most_rays)
         error = self.drawer.record(draw, torch.cat(errors).cpu())
+        realign(model, self.team)
+        self._end_round(steps, int(torch.stack(counts).sum()), traced, error, start)
+
+    def _end_round(self, steps: int, samples: int, rays: int, error: float, start: float) -> None:
+        """All ranks take the same figures, the time included, and so make the same decisions."""
+        model, progress = self.model, self.progress
+        *sums, seconds = self.team.gather_numbers(samples, rays, error, time.perf_counter() - start)
+        samples, rays, error = int(sum(sums[0])), int(sum(sums[1])), sum(sums[2])
         if not math.isfinite(error):
             raise RaykilnError(
                 f"Training diverged: the loss was not finite by step {progress.step + steps}. "
-                "The last checkpoint was left as it was. Try a new run with a lower --learning-rate."
+                "The last checkpoint was left as it was. "
+                "Try a new run with a lower --learning-rate."
             )
-        model.end_round(samples / steps)
+        model.end_round(samples * model.rays_per_step / rays)
         progress.step += steps
         progress.rounds += 1
         progress.samples += samples
         progress.psnr = -10 * math.log10(max(error, 1e-10))
-        progress.seconds += time.perf_counter() - start
+        progress.seconds += max(seconds)
         progress.fraction = self.budget.fraction(progress.step, progress.seconds)

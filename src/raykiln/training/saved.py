@@ -14,8 +14,11 @@ from raykiln.models.renderer import Staging
 from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.faults import is_device_fault
 from raykiln.training.budget import Budget
 from raykiln.training.loop import Progress, Trainer
+from raykiln.training.shards import ShardDrawer
+from raykiln.training.team import Team
 
 _KIND = "field"
 
@@ -30,7 +33,7 @@ class RunDefinition:
     """The class of a user's field."""
 
 
-def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> None:
+def snapshot(definition: RunDefinition, trainer: Trainer) -> Checkpoint:
     model = trainer.model
     record = {
         **dataclasses.asdict(definition),
@@ -43,13 +46,28 @@ def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> 
         **{f"moments.{name}": value for name, value in model.moments.items()},
         "tile_errors": trainer.drawer.errors,
     }
-    write_checkpoint(folder.checkpoint, Checkpoint(_KIND, record, tensors))
+    return Checkpoint(_KIND, record, tensors)
+
+
+def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> None:
+    """Every rank calls this, and the leader writes."""
+    if isinstance(trainer.drawer, ShardDrawer):
+        trainer.drawer.pool_errors()
+    if trainer.team.leads:
+        write_checkpoint(folder.checkpoint, snapshot(definition, trainer))
+
+
+def find_saved(folder: RunFolder, team: Team) -> "SavedRun | None":
+    """The run in the leader's folder, if there is one."""
+    exists = team.leads and folder.checkpoint.exists()
+    checkpoint = team.share(folder.read(_KIND) if exists else None)
+    return SavedRun(folder, checkpoint) if checkpoint else None
 
 
 class SavedRun:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, checkpoint: Checkpoint | None = None) -> None:
         self._path = folder.checkpoint
-        checkpoint = folder.read(_KIND)
+        checkpoint = checkpoint or folder.read(_KIND)
         record, self._tensors = checkpoint.record, checkpoint.tensors
         self.definition = RunDefinition(record["settings"], record["design"], record["own_field"])
         self.staging = Staging.from_json(record["staging"])
@@ -75,4 +93,6 @@ class SavedRun:
             state = self._group("model.")
             return open_model(self.definition.design, state, self.staging, compute, field)
         except RuntimeError as error:
+            if is_device_fault(error):
+                raise
             raise RaykilnError(f"{self._path} does not fit the model: {error}") from error

@@ -1,0 +1,92 @@
+"""Checks that concern any machine."""
+
+import os
+import platform
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from raykiln.runtime.cache import cache_folder
+from raykiln.runtime.findings import Check
+from raykiln.runtime.gpu_facts import installed_version
+from raykiln.runtime.preflight import run_trials
+from raykiln.runtime.threads import thread_count
+
+_PACKAGES = ("raykiln", "torch", "numba", "numpy")
+_EXTRAS = {
+    "capture": ("pycolmap", "av", "pillow-heif"),
+    "mesh": ("scikit-image", "trimesh"),
+    "video": ("av",),
+    "tensorboard": ("tensorboard",),
+}
+_LEAST_DISK_BYTES = 200 * 10**6
+_COMFORTABLE_MEMORY_BYTES = 4 * 10**9
+
+
+def versions() -> Check:
+    packages = (f"{name} {installed_version(name) or '(not installed)'}" for name in _PACKAGES)
+    system = f"{platform.system()} {platform.machine()}"
+    detail = f"{', '.join(packages)}, Python {platform.python_version()}, {system}"
+    return Check("versions", "ok", detail)
+
+
+def threads() -> Check:
+    count = thread_count()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    detail = f"Using {count} of {cores} logical cores."
+    limits = [name for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS") if name in os.environ]
+    if limits and count < (cores or 1):
+        return Check("threads", "note", detail, f"For more, run `unset {' '.join(limits)}`.")
+    return Check("threads", "ok", detail)
+
+
+def memory() -> Check:
+    sizes = []
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(ValueError, OSError):  # a container's limit
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if not sizes:
+        return Check("memory", "note", "This system does not say how much it has.")
+    detail = f"{min(sizes) / 1e9:.1f} GB."
+    if min(sizes) < _COMFORTABLE_MEMORY_BYTES:
+        return Check("memory", "note", detail, "Train large data sets with `--memory 500MB`.")
+    return Check("memory", "ok", detail)
+
+
+def kernel_cache() -> Check:
+    folder, remedy = cache_folder("kernels"), "Set RAYKILN_CACHE to a folder that you can write to."
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        free = shutil.disk_usage(folder).free
+    except OSError as error:
+        detail = f"Cannot write to {folder}: {error.strerror}."
+        return Check("kernel cache", "problem", detail, remedy)
+    detail = f"{folder}, with {free / 1e9:.1f} GB free."
+    if free < _LEAST_DISK_BYTES:
+        return Check("kernel cache", "problem", detail, f"Free some space. Or: {remedy}")
+    return Check("kernel cache", "ok", detail)
+
+
+def extras() -> Check:
+    missing = [name for name, needs in _EXTRAS.items() if not all(map(installed_version, needs))]
+    if not missing:
+        return Check("extras", "ok", f"{', '.join(_EXTRAS)}.")
+    remedy = f'In the raykiln folder, run: pip install ".[{",".join(missing)}]"'
+    return Check("extras", "note", f"Not installed: {', '.join(missing)}.", remedy)
+
+
+def cpu_kernel() -> Check:
+    """The hash grid has the vector loads and stores, and compiles in seconds."""
+    failure = run_trials("cpu", "cpu", ["hash grid"])
+    if not failure:
+        return Check("CPU kernels", "ok", "The hash grid matches the reference.")
+    return Check(
+        "CPU kernels",
+        "problem",
+        f"The hash grid fails: {failure.reason}.",
+        f"Delete {cache_folder('kernels')} and run `pip install --upgrade numba`. "
+        "Until then, `--backend reference` works without them.",
+    )

@@ -1,0 +1,143 @@
+"""A small job for each kernel. A back end passes if its results are those of the reference."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import Bounds
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.models.grid_field import GridField, GridShField
+from raykiln.models.grid_model import GridModel
+from raykiln.models.marched import MarchedModel
+from raykiln.models.recipe import FieldShape, Learning, Marching, Recipe
+from raykiln.models.renderer import Staging
+from raykiln.ops import trace
+from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam
+from raykiln.ops.composite import composite
+from raykiln.ops.fused import Batch
+from raykiln.ops.hashgrid import GridLayout, hash_encode
+from raykiln.ops.march import Lattice, march
+from raykiln.ops.mlp import mlp, weight_count
+from raykiln.runtime.devices import Compute
+
+_REFERENCE = Compute(torch.device("cpu"), "reference")
+_RAYS = 32
+_TOLERANCE = 0.05
+"""Of a result's norm. In half precision a few ReLUs fall on the other side of zero."""
+
+
+def _random(on: Compute, *shape: int, low: float = -1, high: float = 1) -> Tensor:
+    return torch.empty(shape).uniform_(low, high).to(on.device)
+
+
+def _rays(on: Compute) -> Rays:
+    origins = 2 * _random(on, _RAYS, 3)
+    return Rays(origins, torch.nn.functional.normalize(_random(on, _RAYS, 3) / 2 - origins))
+
+
+def _with_gradients(on: Compute, result: Tensor, *inputs: Tensor) -> list[Tensor]:
+    return [result, *torch.autograd.grad(result, inputs, _random(on, *result.shape))]
+
+
+def _pytorch(on: Compute) -> Sequence[Tensor]:
+    matrix = _random(on, 32, 32).requires_grad_()
+    return _with_gradients(on, (matrix @ matrix).sigmoid().cumsum(0), matrix)
+
+
+def _march(on: Compute) -> Sequence[Tensor]:
+    edges, box = torch.linspace(0, 4, 80), torch.tensor([[-1.0] * 3, [1.0] * 3])
+    words = torch.randint(2**31, (16**3 // 32,), dtype=torch.int32)
+    lattice = Lattice(edges.to(on.device), box.to(on.device), 0.0, 16, words.to(on.device))
+    spans = torch.tensor([0.0, 9]).repeat(_RAYS, 1).to(on.device)
+    samples = march(_rays(on), _random(on, _RAYS, low=0), spans, lattice, on.backend)
+    return [samples.offsets.diff(), samples.steps.sum()]
+
+
+def _hash_grid(on: Compute) -> Sequence[Tensor]:
+    layout = GridLayout(8, 10, 4, 64)
+    table = _random(on, layout.entries, 4).requires_grad_()
+    features = hash_encode(_random(on, 100, 3, low=0), table, layout, on.backend)
+    return _with_gradients(on, features, table)
+
+
+def _network(on: Compute) -> Sequence[Tensor]:
+    widths = 32, 64, 16
+    inputs = _random(on, 200, 32).requires_grad_()
+    weights = _random(on, weight_count(widths)).requires_grad_()
+    return _with_gradients(on, mlp(inputs, weights, widths, on.backend), inputs, weights)
+
+
+def _compositing(on: Compute) -> Sequence[Tensor]:
+    alphas = _random(on, 100, low=0, high=0.2).requires_grad_()
+    offsets = torch.tensor([0, 3, 3, 40, 100], device=on.device)
+    return _with_gradients(on, composite(alphas, offsets, 0.01, on.backend), alphas)
+
+
+def _adam(on: Compute) -> Sequence[Tensor]:
+    layout = GridLayout(8, 10, 4, 64)
+    state = torch.zeros(3, layout.entries, 4, device=on.device)
+    counts = torch.tensor([50], dtype=torch.int32, device=on.device)
+    samples = SampleGradients(_random(on, 1, 3, 64, low=0), _random(on, 1, 8, 64, 4), counts)
+    step = AdamStep.at(1, 0.01, (0.9, 0.99))
+    scatter_adam(state[0], layout, samples, state[1:], step, on.backend)
+    return state.unbind()
+
+
+def _fast_path(on: Compute, sh_degree: int | None) -> Sequence[Tensor]:
+    shape = FieldShape(8, 10, 4, 32, 64, 1, 1, sh_degree, False, 4.0)
+    marching = Marching(16, 0.1, 0.1, 0.5, 0.1, 2.0, 0.03, 0.7, 0.1, 0.1)
+    learning = Learning(0.01, 0.01, 4096, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
+    camera = Camera.looking_at((3, 0, 0), (0, 0, 0))
+    staging = Staging(Bounds.around((0, 0, 0), 1), (0, 0, 1), (camera,))
+    cells = torch.randperm(16**3)[:2000].sort().values.int()
+    with torch.random.fork_rng(devices=[]):  # a GPU draws a field's first values elsewhere
+        field = (GridField if sh_degree is None else GridShField)(shape, staging.bounds, 1, on)
+    for value in field.parameters():
+        value.data.copy_(_random(on, *value.shape) * (3 if value is field.table else 0.3))
+    kind = MarchedModel if on.backend == "reference" else GridModel
+    model = kind(field, Recipe(shape, marching, learning), cells, staging, on)
+    rays, frames = _rays(on), torch.zeros(_RAYS, dtype=torch.int32, device=on.device)
+    jitter, weights = _random(on, _RAYS, low=0), _random(on, _RAYS, low=0) / _RAYS
+    colours = _random(on, _RAYS, 3, low=0), _random(on, _RAYS, 3, low=0)
+    gradients = model.gradients(Batch(rays, frames, jitter, *colours, weights))
+    by_name = dict(zip(model.learned(), gradients.dense, strict=True))
+    return [gradients.errors, by_name["field.trunk"], by_name["field.head"], *model.trace(rays)]
+
+
+def _octree(on: Compute) -> Sequence[Tensor]:
+    cells = torch.tensor([[1, 0, -1, -2, 0, -3, -4, -5], [-6, 0, -7, -8, -9, 0, -10, -11]])
+    placement, lobes = torch.full((2, 3), 0.5, device=on.device), _random(on, 9, 0)
+    density = _random(on, 11, low=0.5, high=5).requires_grad_()
+    colour = trace.pack_colour(_random(on, 11, 3, 9)).requires_grad_()
+    tree = trace.prepare(cells.int().to(on.device), density, colour, placement, lobes, on.backend)
+    rays, peaks = _rays(on), torch.zeros_like(density)
+    trace.weigh(tree._replace(density=density.detach()), rays, peaks, on.backend)
+    return [peaks, *_with_gradients(on, trace.trace(tree, rays, on.backend), density, colour)]
+
+
+TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
+    "PyTorch": _pytorch,
+    "march": _march,
+    "hash grid": _hash_grid,
+    "network": _network,
+    "compositing": _compositing,
+    "Adam": _adam,
+    "ngp step": lambda on: _fast_path(on, None),
+    "ngp-sh step": lambda on: _fast_path(on, 2),
+    "octree": _octree,
+}
+
+
+def results_of(name: str, on: Compute) -> list[Tensor]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return [result.detach().cpu().float() for result in TRIALS[name](on)]
+
+
+def try_out(name: str, on: Compute) -> None:
+    """Raises ArithmeticError if the results are wrong."""
+    for found, expected in zip(results_of(name, on), results_of(name, _REFERENCE), strict=True):
+        error, size = float((found - expected).norm()), float(expected.norm())
+        if not error <= _TOLERANCE * size:
+            raise ArithmeticError(f"a result of size {size:.3g} is wrong by {error:.3g}")

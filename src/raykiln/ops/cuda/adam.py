@@ -1,0 +1,51 @@
+"""Sparse Adam. Where the gradient is zero, nothing else is read or written."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from raykiln.ops.adam import AdamStep, SampleGradients
+from raykiln.ops.cuda.hashgrid import scatter
+from raykiln.ops.cuda.launch import launch, own_items, tile
+from raykiln.ops.hashgrid import GridLayout
+
+
+@triton.jit
+def _adam(
+    values: tl.tensor,
+    gradients: tl.tensor,
+    means: tl.tensor,
+    squares: tl.tensor,
+    count: tl.tensor,
+    step: AdamStep,
+    BLOCK: tl.constexpr,
+) -> None:
+    # Four values share a mask, as they share a table entry, so that each access is one vector.
+    item = 4 * own_items(BLOCK // 4)[:, None] + tl.arange(0, 4)[None, :]
+    gradient = tl.load(gradients + item, item < count, other=0.0)
+    touched = gradient != 0
+    wanted = (tl.max(touched.to(tl.int32), axis=1) > 0)[:, None] & (item < count)
+    mean = tl.load(means + item, wanted, other=0.0)
+    square = tl.load(squares + item, wanted, other=0.0)
+    mean += tl.where(touched, (gradient - mean) * (1 - step.beta1), 0.0)
+    square += tl.where(touched, (gradient * gradient - square) * (1 - step.beta2), 0.0)
+    change = tl.where(touched, step.rate * mean / (tl.sqrt(square) + step.epsilon), 0.0)
+    tl.store(values + item, tl.load(values + item, wanted, other=0.0) - change, wanted)
+    tl.store(means + item, mean, wanted)
+    tl.store(squares + item, square, wanted)
+
+
+def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
+    count, floats = values.numel(), AdamStep(*map(float, step))
+    launch(_adam, count, tile(1024), values, gradient, *moments, count, floats)
+
+
+def scatter_adam(
+    table: Tensor, layout: GridLayout, samples: SampleGradients, moments: Tensor, step: AdamStep
+) -> None:
+    """The sums go through scratch memory: atomics need somewhere to meet."""
+    gradient = torch.zeros_like(table)
+    for points, features, count in zip(*samples, strict=True):
+        scatter(points, features, count, layout, gradient)
+    sparse_adam(table, gradient, moments, step)

@@ -1,0 +1,85 @@
+"""Walking rays through an octree: one ray for each lane, one leaf for each turn."""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from raykiln.ops.cuda.launch import any_of
+from raykiln.ops.cuda.space import along, clamp_unit, cross_box, load_vector, reciprocal
+
+
+class Tree(NamedTuple):
+    """What kernels need of a `TraceTree`."""
+
+    cells: Tensor
+    density: Tensor
+    placement: Tensor
+    step: float
+    stop: float
+
+
+class Path(NamedTuple):
+    """Rays in the unit cube. Distances run from `start`, where they enter it."""
+
+    start: tl.tuple
+    heading: tl.tuple
+    enter: tl.tensor
+    end: tl.tensor
+    stretch: tl.tensor
+    """World units in one of the cube's."""
+
+
+@triton.jit
+def begin(
+    tree: Tree, origins: tl.tensor, directions: tl.tensor, ray: tl.tensor, real: tl.tensor
+) -> Path:
+    origin = load_vector(origins + 3 * ray, real)
+    direction = load_vector(directions + 3 * ray, real)
+    start, turned = (), ()
+    for axis in tl.static_range(3):
+        scale = tl.load(tree.placement + axis)
+        start += (origin[axis] * scale + tl.load(tree.placement + 3 + axis),)
+        turned += (direction[axis] * scale,)
+    stretch = 1 / tl.sqrt_rn(turned[0] * turned[0] + turned[1] * turned[1] + turned[2] * turned[2])
+    heading = turned[0] * stretch, turned[1] * stretch, turned[2] * stretch
+    enter, leave = cross_box(start, heading, (0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
+    end = tl.where(real & (leave > enter), tl.minimum(leave - enter, 1.7320508), 0.0)
+    return Path(along(start, heading, enter), heading, enter, end, stretch)
+
+
+@triton.jit
+def _find(cells: tl.tensor, point: tl.tuple, live: tl.tensor) -> tl.tuple:
+    """The cell (0 or ~leaf) at each point, and how many of its size lie along the cube."""
+    cell = tl.full(live.shape, 0, tl.int32)
+    across = tl.full(live.shape, 1.0, tl.float32)
+    inner = live
+    while any_of(inner):
+        across = tl.where(inner, 2 * across, across)
+        slot = cell.to(tl.int64)
+        for axis in tl.static_range(3):
+            slot = 2 * slot + ((point[axis] * across).to(tl.int32) & 1)
+        cell = tl.where(inner, tl.load(cells + slot, inner, other=0), cell)
+        inner = cell > 0
+    return cell, across
+
+
+@triton.jit
+def cross_leaf(tree: Tree, path: Path, at: tl.tensor, live: tl.tensor) -> tl.tuple:
+    """The leaf at `at`, the length through it, the light that it passes, and if it is filled."""
+    loose = along(path.start, path.heading, at)
+    point = ()
+    for axis in tl.static_range(3):
+        point += (tl.minimum(clamp_unit(loose[axis]), 1 - 1e-6),)
+    cell, across = _find(tree.cells, point, live)
+    length = tl.full(at.shape, float("inf"), tl.float32)
+    for axis in tl.static_range(3):
+        inverse, scaled = reciprocal(path.heading[axis]), point[axis] * across
+        face = tl.floor(scaled) + (inverse > 0).to(tl.float32)
+        length = tl.minimum(length, (face - scaled) * inverse)
+    length = tl.where(length > 0, length / across, 0.0) + tree.step
+    leaf = (-1 - cell).to(tl.int64)
+    density = tl.load(tree.density + leaf, cell < 0, other=0.0)
+    hit = density > 0
+    return leaf, length, tl.where(hit, tl.exp(-density * length * path.stretch), 1.0), hit
