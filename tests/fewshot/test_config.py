@@ -73,6 +73,8 @@ def test_a_bad_value_is_named_by_its_key(tmp_path, entries, message):
         read(tmp_path, entries)
 
 
-def test_a_misspelt_key_gets_a_warning(tmp_path, capsys):
-    read(tmp_path, {"n_way": 3})
-    assert "'n_way'. Is it n_ways?" in capsys.readouterr().err
+def test_a_misspelt_key_or_dataset_gets_a_warning(tmp_path, capsys):
+    read(tmp_path, {"n_way": 3, "dataset": "teired"})
+    warnings = capsys.readouterr().err
+    assert "'n_way'. Is it n_ways?" in warnings
+    assert "'teired' is none of" in warnings

@@ -73,6 +73,8 @@ def read_config(path: Path) -> Config:
     dataset = values.get("dataset", "").lower()
     if dataset in DATASETS:
         options["images"] = images_of(dataset)
+    elif dataset:
+        warn(f"{path}: the dataset {dataset!r} is none of {', '.join(DATASETS)}, so it is ignored.")
     values.setdefault("variant", _variant(dataset, values.get("k_shots", 1)))
     names = [field.name for field in dataclasses.fields(TridentRecipe)]
     try:
