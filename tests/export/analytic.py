@@ -27,8 +27,8 @@ class SolidField(Field):
 
     def density(self, points):
         distance = torch.from_numpy(distance_to(self.solids, points.numpy()))
-        holes = (distance < -0.15) & (torch.sin(25 * points).sum(1) > 0)
-        return 100 * torch.exp((-distance / 0.008).clamp_max(6)) * ~holes, points
+        holes = (distance < -0.04) & (torch.sin(25 * points).sum(1) > 0)
+        return 100 * torch.exp((-distance / 0.002).clamp_max(6)) * ~holes, points
 
     def colour(self, features, directions, frame):
         return colour_at(features)

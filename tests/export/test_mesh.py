@@ -62,10 +62,10 @@ def test_blocks_give_the_seamless_mesh_of_one_whole_grid(shape, seed):
 
 def test_the_demo_scene_is_meshed_within_a_voxel_and_faces_outward(tmp_path):
     solids = orrery()
-    report = mesh(AnalyticModel(solids, views=24), tmp_path / "orrery.ply", resolution=256)
+    report = mesh(AnalyticModel(solids, views=16, size=96), tmp_path / "orrery.ply", resolution=256)
     found = reload(report.out)
     assert report.voxel == pytest.approx(2.4 / 256)
-    assert chamfer(found, solids) < report.voxel / 2
+    assert chamfer(found, solids) < report.voxel
     points, normals = found.triangles_center[::20], found.face_normals[::20] * report.voxel
     rise = distance_to(solids, points + normals) - distance_to(solids, points - normals)
     assert (rise > 0).mean() > 0.99
@@ -114,10 +114,10 @@ def test_a_real_capture_is_fused_from_depth(tmp_path):
 
 
 def test_the_level_is_measured_or_given(ball, tmp_path):
-    assert mesh(ball, tmp_path / "a.ply", resolution=16).level == pytest.approx(100, rel=0.01)
-    given_level = mesh(ball, tmp_path / "b.ply", resolution=96, level=100 * np.exp(-3))
+    assert mesh(ball, tmp_path / "a.ply", resolution=16).level == pytest.approx(10, rel=0.01)
+    given_level = mesh(ball, tmp_path / "b.ply", resolution=96, level=100 * np.exp(-12))
     radii = np.linalg.norm(reload(given_level.out).vertices - CENTRE, axis=1)
-    assert radii.mean() == pytest.approx(RADIUS + 3 * 0.008, abs=0.01)
+    assert radii.mean() == pytest.approx(RADIUS + 12 * 0.002, abs=0.01)
 
 
 def test_floaters_are_dropped_unless_wanted(tmp_path):

@@ -41,7 +41,7 @@ def ramp(values: np.ndarray, *codes: str) -> np.ndarray:
 
 def swirl(points: np.ndarray, octaves: int = 4) -> np.ndarray:
     """Smooth noise (N,) in about [-1, 1]: waves that each bend the next, finer one."""
-    turn = np.float32([[0, 1.6, 1.2], [-1.6, 0.72, -0.96], [-1.2, -0.96, 1.28]])
+    turn = np.array([[0, 1.6, 1.2], [-1.6, 0.72, -0.96], [-1.2, -0.96, 1.28]], np.float32)
     total = np.zeros(points.shape[1], np.float32)
     for octave in range(octaves):
         waves = np.sin(points + 1.3 * octave)

@@ -12,7 +12,7 @@ Interval = tuple[np.ndarray, np.ndarray]
 """Distances (N,) at which rays enter and leave a convex part. A miss has leave <= enter."""
 
 _BEVEL = 0.002
-_TETRAHEDRON = np.float32([[1, -1, -1, 1], [-1, -1, 1, 1], [-1, 1, -1, 1]])
+_TETRAHEDRON = np.array([[1, -1, -1, 1], [-1, -1, 1, 1], [-1, 1, -1, 1]], np.float32)
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ class Shape:
         y = unit(np.cross(z, (1, 0, 0) if abs(z[0]) < 0.9 else (0, 1, 0)))
         x = np.cross(y, z)
         cos, sin = math.cos(math.radians(spin)), math.sin(math.radians(spin))
-        self._local_from_world = np.float32([cos * x + sin * y, cos * y - sin * x, z])
+        self._local_from_world = np.array([cos * x + sin * y, cos * y - sin * x, z], np.float32)
 
     def to_local(self, points: np.ndarray) -> np.ndarray:
         return self._local_from_world @ (points - self.centre)

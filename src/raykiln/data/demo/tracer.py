@@ -16,7 +16,7 @@ _CONTACT_REACH = 0.08
 _LIFT = 1e-3
 """Rays start this far off a surface, so that rounding cannot make it shade itself."""
 _EDGE_CONTRAST = 0.06
-_SUBPIXELS = np.float32([[-0.375, -0.125, 0.125, 0.375], [0.125, -0.375, 0.375, -0.125]])
+_SUBPIXELS = np.array([[-0.375, -0.125, 0.125, 0.375], [0.125, -0.375, 0.375, -0.125]], np.float32)
 
 
 class Solid(NamedTuple):
@@ -126,7 +126,7 @@ def _radiance(
 def _sample(solids: Sequence[Solid], camera: Camera, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Premultiplied sRGB and alpha (4, N) at pixel positions."""
     plane = [(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, np.ones_like(x)]
-    directions = unit(np.float32(camera.world_from_camera[:3, :3]) @ np.float32(plane))
+    directions = unit(camera.world_from_camera[:3, :3] @ plane).astype(np.float32)
     radiance, hit = _radiance(solids, column(camera.position).repeat(len(x), 1), directions)
     # Highlights roll off instead of clipping.
     toned = radiance / np.sqrt(np.sqrt(1 + np.square(np.square(radiance))))

@@ -1,7 +1,7 @@
 """The surface as one level of density, for an isolated object.
 
 Training says nothing of what no camera sees, and leaves it full of bubbles. So whatever lies
-well under the surface in every depth map is taken as solid.
+under the surface in every depth map is taken as solid.
 """
 
 import math
@@ -9,7 +9,6 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from raykiln.errors import RaykilnError
 from raykiln.export.mesh.depth_maps import DepthMaps, sight, survey_cameras
@@ -21,44 +20,45 @@ from raykiln.runtime.progress import track
 _VIEWS = 48
 _PIXELS_ACROSS = 160
 _LEVEL_PROBES_PER_VIEW = 2000
-_LEVEL_QUANTILE = 0.3
-"""Below the median, because thin parts are fainter than walls and would break up."""
+_LEVEL_SHARE = 0.1
+"""Of the median density where rays stop. That is under the surface, and more than thin or glossy
+parts ever reach."""
+_HAZE = 6.0
+"""A field that has hardly been trained fills its box with up to this density, per box radius."""
 _LOG_RANGE = 4.0
 """The logarithm of density is nearly linear across a surface, within this of the level's."""
 _OCCUPANCY_PROBES_ACROSS = 256
 _BLOCKS_AT_ONCE = 8
 
 
-def survey(model: Model, box: Bounds) -> tuple[DepthMaps, float, Tensor]:
-    """Depth maps that err on the far side, their pixels' span, and densities where rays stop."""
+def survey(model: Model, box: Bounds) -> tuple[DepthMaps, Tensor]:
+    """Depth maps, and a sample of the densities where rays stop."""
     subject = model.staging.bounds
-    cameras, pixel = survey_cameras(model, subject, _VIEWS, 2 * subject.radius / _PIXELS_ACROSS)
+    cameras, _ = survey_cameras(model, subject, _VIEWS, 2 * subject.radius / _PIXELS_ACROSS)
     maps, densities = [], []
     for sighting in sight(model, cameras, box):
-        maps.append(functional.max_pool2d(sighting.z_depth()[None], 3, stride=1, padding=1)[0])
+        maps.append(sighting.z_depth())
         points = sighting.points()
         points = points[:: len(points) // _LEVEL_PROBES_PER_VIEW + 1]
         if len(points := points[model.occupied(points.contiguous())]):
             densities.append(model.field.density(points)[0].cpu())
     found = torch.cat([torch.empty(0), *densities])
-    return DepthMaps(cameras, maps), pixel, found[found > 0]
+    return DepthMaps(cameras, maps), found[found > 0]
 
 
-def choose_level(densities: Tensor, given: float | None) -> float:
-    measured = densities.quantile(_LEVEL_QUANTILE).item()
+def choose_level(densities: Tensor, subject: Bounds, given: float | None) -> float:
+    usual = densities.median().item()
     if given is not None and given > densities.max():
         raise RaykilnError(
             f"No surface reaches --level {given:g}: where rays stop, the density is about "
-            f"{measured:.3g}. Leave --level out to use that."
+            f"{usual:.3g}. Give less, or leave --level out."
         )
-    return given or measured
+    return given or float(np.clip(_HAZE / subject.radius, _LEVEL_SHARE * usual, usual))
 
 
-def density_volume(model: Model, grid: Grid, maps: DepthMaps, pixel: float, level: float) -> Volume:
-    skin, ramp = pixel + model.step, grid.voxel
-
+def density_volume(model: Model, grid: Grid, maps: DepthMaps, level: float) -> Volume:
     def buried(points: np.ndarray) -> np.ndarray:
-        return (maps.burial(points, skin - ramp) - skin) / ramp
+        return maps.burial(points, -grid.voxel) / grid.voxel
 
     def occupied(points: np.ndarray) -> np.ndarray:
         return model.occupied(torch.from_numpy(points).to(model.compute.device)).cpu().numpy()

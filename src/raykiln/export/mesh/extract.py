@@ -35,11 +35,11 @@ def extract_mesh(model: Model, settings: MeshSettings) -> Extraction:
     if method == "fusion" or (method == "auto" and subject.unbounded and level is None):
         volume = fused_volume(model, grid, box)
     else:
-        maps, pixel, densities = survey(model, box)
+        maps, densities = survey(model, box)
         if not len(densities):
             raise _nothing_found(subject, settings)
-        level = choose_level(densities, level)
-        volume = density_volume(model, grid, maps, pixel, level)
+        level = choose_level(densities, subject, level)
+        volume = density_volume(model, grid, maps, level)
     (vertices, faces), closed = volume.surface(), volume.closed
     del volume
     if not len(faces):

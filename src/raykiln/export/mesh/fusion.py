@@ -17,7 +17,7 @@ from raykiln.runtime.progress import track
 
 _VIEWS = 64
 _VOXELS_PER_PIXEL = 1.5
-_REACH_IN_VOXELS = 4
+_REACH_IN_VOXELS = 5
 _LEAST_WEIGHT = 1.5
 """One view alone is no consensus."""
 
@@ -28,7 +28,7 @@ def _sharpen(model: Model, sighting: Sighting, reach: float) -> Sighting:
     rough = sighting.distance[hit]
     near, far = (rough - 2 * reach).clamp_min(0), rough + 2 * reach
     _, opacity, distance = model.trace(sighting.rays.select(hit), near, far)
-    sighting.distance[hit] = torch.where(opacity > 0.5, distance / opacity, math.nan)
+    sighting.distance[hit] = torch.where(opacity > 0.25, distance / opacity, math.nan)
     return sighting
 
 
