@@ -38,8 +38,8 @@ def test_a_colour_stays_within_its_step(seed, count, step):
 def test_more_colours_than_rows_are_rounded_more_coarsely():
     colours = torch.rand(300_000, 3, generator=torch.Generator().manual_seed(0))
     codebook, rows = quantise_term(colours, 1e-3, torch.ones(len(colours)))
-    assert len(rows.int().unique()) > 30_000
-    assert (codebook[rows.int()] - colours).abs().max() < 0.06
+    assert len(rows.int().unique()) > 8000
+    assert (codebook[rows.int()] - colours).abs().max() < 0.08
 
 
 @pytest.mark.parametrize("kind", ["SH9", "RGBA", "SG7", "uneven", "retained", "panorama"])

@@ -19,7 +19,9 @@ from raykiln.octree.tree import HALF_MAX, Codebook, Octree, node_levels
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_parts
 
-_PRUNE = 0.004
+# At a coarseness of 1: the least worth that is kept; and, for a leaf of worth 1, the spacing of
+# its coefficients and of its density, in octaves.
+_PRUNE = 0.0025
 _STEP = 0.02
 _DENSITY_STEP = 0.01
 _MOST_OCTAVES = 1.0

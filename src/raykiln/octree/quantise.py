@@ -4,6 +4,8 @@ Leaves that matter less are rounded to coarser lattices. Each is a part of the f
 most leaves share a few rows, and those rows get the smallest numbers.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,21 +16,24 @@ _AXES = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1,
 """Grey, and two axes of hue. Shading and highlights vary along the first alone."""
 _REACH = 127
 """The lattice is 255 points across, so that a table can count them all."""
-_DEAD_ZONE = 0.15
+_DEAD_ZONE = 0.1
 """Rounding leans this far towards zero, which costs less error than it saves in bytes."""
 
 
 def quantise_term(colours: Tensor, step: float, multiples: Tensor) -> tuple[Tensor, Tensor]:
     """A float16 codebook (CODEBOOK_ROWS, 3), and each of the `colours` (L, 3) as a uint16 row.
 
-    Colour i is rounded to `step` × multiples[i], or more coarsely if the rows would not suffice.
+    Colour i is rounded to `step` × multiples[i], a power of two. The finest spacings are doubled
+    until the rows suffice.
     """
     colours = colours.float()
     turned = _AXES @ colours.T
     signs, sizes = turned.sign(), turned.abs_()
-    step = max(step, float(np.quantile(sizes[:, :: len(colours) // 2**16 + 1], 0.9999)) / _REACH)
+    largest = np.quantile(sizes[:, :: len(colours) // 2**16 + 1], 0.9999)
+    finest = 2.0 ** math.ceil(math.log2(max(largest / step / _REACH, 1)))
     while True:
-        rounded = (sizes / (step * multiples)).add_(0.5 - _DEAD_ZONE).floor_().mul_(multiples)
+        spacing = multiples.clamp_min(finest)
+        rounded = (sizes / (step * spacing)).add_(0.5 - _DEAD_ZONE).floor_().mul_(spacing / finest)
         x, y, z = rounded.clamp_max_(_REACH).mul_(signs)
         points = x * 65536 + y * 256 + z
         points = points.sub_(points.min()).int()
@@ -36,7 +41,7 @@ def quantise_term(colours: Tensor, step: float, multiples: Tensor) -> tuple[Tens
         used = counts.nonzero()[:, 0]
         if len(used) <= CODEBOOK_ROWS:
             break
-        step *= max((len(used) / CODEBOOK_ROWS) ** (1 / 3), 1.1)
+        finest *= 2
     used = used[counts[used].argsort(descending=True, stable=True)]
     row_of_point = torch.zeros(len(counts), dtype=torch.int32)
     row_of_point[used] = torch.arange(len(used), dtype=torch.int32)

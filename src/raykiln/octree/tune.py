@@ -27,13 +27,13 @@ _TILES_PER_RUN = 8
 _MOST_TILES_PER_STEP = 4096
 _HELD_OUT_SHARE = 0.03
 
-_COLOUR_RATE = 0.3
-_VIEW_RATE = 0.3
+_COLOUR_RATE = 0.6
+_VIEW_RATE = 0.6
 """Of the terms that depend on the direction of view, against the constant one."""
-_DENSITY_RATE = 0.3
+_DENSITY_RATE = 0.5
 _OPACITY_WEIGHT = 0.1
-_DECAY = 0.98
-_FLOOR = 1e-3
+_DECAY = 0.95
+_FLOOR = 3e-4
 
 
 @dataclass(frozen=True)

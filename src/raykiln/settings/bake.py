@@ -19,7 +19,7 @@ class BakeSettings(ComputeSettings):
     """The least x, y and z of the tree, then the greatest. By default it fits the subject."""
     keep: Literal["weight", "density"] = "weight"
     """Keep the voxels that the training cameras see, or all that are dense enough."""
-    threshold: float = 0.01
+    threshold: float = 0.02
     """The least weight in any ray, or the least opacity, of a voxel that is kept."""
     samples: int = 4
     """Points of the field that are averaged in each voxel."""

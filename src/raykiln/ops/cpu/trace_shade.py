@@ -60,9 +60,11 @@ def _sum_terms(products: Vec) -> Vec:
 
 @inline
 def _prefetch_leaf(colour: np.ndarray, leaf: int) -> None:
-    width = colour.shape[1] * LANES
-    for offset in range(0, width, 64 // colour.itemsize):
+    """The loops over a leaf's vectors use `while`, since a `range` with a step divides."""
+    width, offset = colour.shape[1] * LANES, 0
+    while offset < width:
         simd.prefetch(colour, leaf * width + offset)
+        offset += 2 * LANES if colour.itemsize == 2 else LANES
 
 
 @routine

@@ -176,10 +176,13 @@ def walk(tree: Arrays, packet: Packet, for_gradients: bool) -> int:
         exit_y = (simd.to_float((y >> shift) + run << shift) - y0) * per_y
         exit_z = (simd.to_float((z >> shift) + run << shift) - z0) * per_z
         after = at_least(at_most(at_most(exit_x, exit_y), exit_z), at) + tree.step
+        # Noticing a stop one step late lets the next search begin before this density is in.
+        lit = light > tree.stop
+        live = live & lit & (after < end)
         if mask_bits(cell < 0):
             leaf = cell ^ -1
             density = gather_where(cell < 0, tree.density, leaf, 0)
-            hit, length = density > 0, (after - at) * stretch
+            hit, length = lit & (density > 0), (after - at) * stretch
             behind = where(hit, light * exp(0 - density * length), light)
             weight, middle = light - behind, (enter + (at + after) * 0.5) * stretch
             distance, light = where(hit, distance + weight * middle, distance), behind
@@ -191,7 +194,6 @@ def walk(tree: Arrays, packet: Packet, for_gradients: bool) -> int:
             simd.store_packed(hit, packet.weight, count, weight)
             count = simd.store_packed(hit, packet.leaf, count, leaf)
         at = after
-        live = live & (at < end) & (light > tree.stop)
     set_row(packet.totals, 0, where(light > tree.stop, 1 - light, 1))
     set_row(packet.totals, 1, distance)
     set_row(packet.totals, 2, where(light > tree.stop, 1, 1 / (1 - light)))
