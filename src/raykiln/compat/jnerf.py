@@ -38,11 +38,11 @@ def translate(config: Path, task: str, video: Path | None, own: CompatSettings) 
 
 
 def _read_keys(config: Path) -> Keys:
-    keys, given = Keys(KEYS), read_config(config)
+    keys, given = Keys(KEYS, str(config)), read_config(config)
     # The model goes first, so that a NeuS config is refused for being one.
     for name in sorted(given, key=lambda name: name != "model.type"):
         if name in KEYS or name.partition(".")[0] in SECTIONS:
-            keys.give(name, given[name], str(config))
+            keys.give(name, given[name])
         else:
             keys.no_effect[name] = f"it is not a key of JNeRF's{suggestion(name, KEYS)}"
     return keys

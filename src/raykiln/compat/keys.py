@@ -48,14 +48,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 class Keys:
-    def __init__(self, table: Mapping[str, Key]) -> None:
-        self._table = table
+    def __init__(self, table: Mapping[str, Key], source: str) -> None:
+        self._table, self._source = table, source
         self._values: dict[str, Any] = {}
         self._sources: dict[str, str] = {}
         self.no_effect: dict[str, str] = {}
         """The reason, for each key that was given and has not been honoured."""
 
-    def give(self, name: str, value: Any, source: str) -> None:
+    def give(self, name: str, value: Any, source: str | None = None) -> None:
+        source = source or self._source
         if name not in self._table:
             raise RaykilnError(f"{source}: {name} is unknown{suggestion(name, self._table)}.")
         key, shown = self._table[name], reprlib.repr(value)
@@ -83,7 +84,7 @@ class Keys:
 
     def require(self, name: str) -> Any:
         if self.peek(name) is None:
-            raise RaykilnError(f"{name} is needed, but is not set.")
+            raise RaykilnError(f"{self._source}: {name} is needed, but is not set.")
         return self.take(name)
 
     def options(self, **names: str) -> dict[str, Any]:

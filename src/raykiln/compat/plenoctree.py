@@ -56,9 +56,9 @@ def translate(
 
 
 def _read_keys(action: str, flags: Mapping[str, str]) -> Keys:
-    keys = Keys(FLAGS[action])
+    keys = Keys(FLAGS[action], "The command line")
     for name, value in flags.items():
-        keys.give(name, value, "The command line")
+        keys.give(name, value)
     if "config" not in flags:
         return keys
     config = keys.take("config")
