@@ -5,6 +5,7 @@ import subprocess
 import sys
 from urllib.request import Request, urlopen
 
+import numpy as np
 import pytest
 
 from raykiln.api.load import load
@@ -17,11 +18,11 @@ from tests.viewer.pages import camera, decibels, decode
 
 def test_an_export_does_not_tell_where_the_photos_are(tmp_path):
     tree = make_tree("SH1")
-    staging = dataclasses.replace(tree.staging, data="/home/someone/photos")
+    staging = dataclasses.replace(tree.staging, data="/data/private-photos")
     write_octree(tmp_path / "vase.npz", dataclasses.replace(tree, staging=staging))
     site = view(str(tmp_path / "vase.npz"), export=str(tmp_path / "site")).export
     assert json.loads((site / "scene.json").read_text())["name"] == "vase.npz"
-    assert not any(b"someone" in file.read_bytes() for file in site.rglob("*.*"))
+    assert not any(b"private-photos" in file.read_bytes() for file in site.rglob("*.*"))
     assert read_octree(site / "scene.npz").coefficients.equal(tree.coefficients)
 
 
@@ -36,6 +37,20 @@ def test_mistakes_are_named(tmp_path):
     ]:
         with pytest.raises(RaykilnError, match=message):
             view(tmp_path / model, **options)
+
+
+def test_a_tree_is_served_until_interrupted_unless_the_full_check_fails(tmp_path):
+    write_octree(path := tmp_path / "tree.npz", make_tree("SH1"))
+
+    def fetch_and_interrupt(report):
+        assert urlopen(report.url + "scene.npz").read() == path.read_bytes()
+        raise KeyboardInterrupt
+
+    assert view(path, port=0, browser=False, on_ready=fetch_and_interrupt).url
+    arrays = dict(np.load(path))
+    np.savez(path, **{**arrays, "child": -arrays["child"]})
+    with pytest.raises(RaykilnError, match="backwards"):
+        view(path, port=0, browser=False)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")

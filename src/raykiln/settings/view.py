@@ -13,7 +13,7 @@ class ViewSettings:
     host: str = "127.0.0.1"
     """The address to listen on. 0.0.0.0 lets everyone on your network see the model."""
     browser: bool = True
-    """Open the page in a browser, where there is a display."""
+    """The page opens in a browser where there is a display; --no-browser only prints its URL."""
     export: Path | None = None
     """Write a static site of an octree into this folder, instead of serving it."""
     device: str = "auto"

@@ -45,7 +45,8 @@ async function showTree(file, name, signal, { orbit = null, done = 0 } = {}) {
       viewer.close();
       const cause = "The browser took the graphics card away from this page, perhaps for lack " +
         "of memory. Reload the page. If it happens again, make the tree smaller:";
-      showProblem(new Problem("The graphics context was lost", cause, compressCommand(name, file.size)));
+      const command = compressCommand(name, file.size);
+      showProblem(new Problem("The graphics context was lost", cause, command));
       return true;
     },
     onContextRestored() {

@@ -168,7 +168,9 @@ export class Painter {
 
   #resize([width, height]) {
     const canvas = this.#canvas;
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    if (canvas.width !== width || canvas.height !== height) {
+      Object.assign(canvas, { width, height });
+    }
     return canvas.getContext("2d", { alpha: false });
   }
 

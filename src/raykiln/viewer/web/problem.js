@@ -20,6 +20,6 @@ function shellWord(name) {
 /** The command that makes a file of `bytes` small enough to try again. */
 export function compressCommand(name, bytes) {
   const megabytes = Math.max(Math.min(Math.floor(bytes / 4e6), 60), 1);
-  const smaller = `${name.replace(/\.npz$/i, "")}-small.npz`;
-  return `raykiln compress ${shellWord(name)} --out ${shellWord(smaller)} --max-size ${megabytes}MB`;
+  const smaller = shellWord(`${name.replace(/\.npz$/i, "")}-small.npz`);
+  return `raykiln compress ${shellWord(name)} --out ${smaller} --max-size ${megabytes}MB`;
 }

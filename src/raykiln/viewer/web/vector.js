@@ -17,7 +17,8 @@ export const cross = (a, b) => [
 ];
 
 /** The sum of three axes, each times its amount. */
-export const combine = (axes, amounts) => axes.map((axis, i) => scale(axis, amounts[i])).reduce(add);
+export const combine = (axes, amounts) =>
+  axes.map((axis, i) => scale(axis, amounts[i])).reduce(add);
 
 /** `a` turned about a unit axis, by Rodrigues' formula. */
 export function rotate(a, axis, angle) {

@@ -62,7 +62,8 @@ function decode(key, bytes, kinds, wanted) {
   const { start, kind, width, shape, isBigEndian, isFortran } = parseHeader(key, bytes);
   const Type = TYPES[kind] ?? TYPES[kind + width];
   if (!kinds.includes(kind) || !Type) throw fault(key, `must hold ${KINDS[kinds]}`);
-  if (shape.length !== wanted.length || shape.some((side, axis) => side !== (wanted[axis] ?? side))) {
+  const fits = (side, axis) => side === (wanted[axis] ?? side);
+  if (shape.length !== wanted.length || !shape.every(fits)) {
     const spell = (sides) => `(${sides.map((side) => side ?? "n").join(", ")})`;
     throw fault(key, `must have shape ${spell(wanted)}, not ${spell(shape)}`);
   }
@@ -70,7 +71,9 @@ function decode(key, bytes, kinds, wanted) {
   const count = shape.reduce((a, b) => a * b, kind in TYPES ? width : 1);
   const end = start + count * step;
   if (end > bytes.length || start % step) throw fault(key, "is too short for its shape");
-  if (isBigEndian) for (let at = start; at < end; at += step) bytes.subarray(at, at + step).reverse();
+  if (isBigEndian) {
+    for (let at = start; at < end; at += step) bytes.subarray(at, at + step).reverse();
+  }
   const values = new Type(bytes.buffer, start, count);
   const isHalf = kind === "f" && width === 2;
   return { values: isFortran ? fromFortranOrder(values, shape) : values, shape, isHalf };

@@ -33,10 +33,13 @@ export async function openTree(file, name, listener) {
     return { name, ...model };
   } catch (error) {
     releaseContext(gl);
-    if (error instanceof Damaged) throw new Problem(`${name} is not a usable octree`, error.message);
+    if (error instanceof Damaged) {
+      throw new Problem(`${name} is not a usable octree`, error.message);
+    }
     if (!(error instanceof TooLarge)) throw error;
     const cause = `${error.message} This command makes a smaller one:`;
-    throw new Problem(`${name} is too large for this browser`, cause, compressCommand(name, file.size));
+    const command = compressCommand(name, file.size);
+    throw new Problem(`${name} is too large for this browser`, cause, command);
   }
 }
 
@@ -48,15 +51,20 @@ async function load(gl, file, onProgress) {
     throw new TooLarge(`It would unpack to ${sizes}.`);
   }
   let unpacked = 0;
-  npz.onBytes = (count) => onProgress("Unpacking", (UNPACKING_SHARE * (unpacked += count)) / total);
+  npz.onBytes = (count) => {
+    unpacked += count;
+    onProgress("Unpacking", (UNPACKING_SHARE * unpacked) / total);
+  };
   const tree = await readTree(npz);
   const layout = await uploadTree(gl, tree, (fraction) => {
-    onProgress("Sending it to the graphics card", UNPACKING_SHARE + (1 - UNPACKING_SHARE) * fraction);
+    const done = UNPACKING_SHARE + (1 - UNPACKING_SHARE) * fraction;
+    onProgress("Sending it to the graphics card", done);
     return new Promise((resolve) => setTimeout(resolve)); // lets the page draw the bar
   });
   onProgress("Drawing", 1);
+  const leaves = `${formatCount(layout.leafCount)} leaves`;
   return {
-    summary: `${formatCount(layout.leafCount)} leaves · ${tree.format} · ${formatBytes(file.size)}`,
+    summary: [leaves, tree.format, formatBytes(file.size)].join(" · "),
     stage: stageOf(tree.staging),
     source: new TreeSource(gl, tree, layout),
     hasCells: true,

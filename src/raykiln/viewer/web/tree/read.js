@@ -15,6 +15,8 @@ const LOBE_WIDTHS = { SG: 4, ASG: 11 };
 const CUBE = [2, 2, 2];
 
 const range = (count) => Array.from({ length: count }, (_, index) => index);
+const withoutBigInts = (integers) =>
+  integers.BYTES_PER_ELEMENT === 8 ? Float64Array.from(integers, Number) : integers;
 
 export async function readTree(npz) {
   const [version] = npz.has("format_version") ? await npz.numbers("format_version", [], "iu") : [1];
@@ -26,7 +28,7 @@ export async function readTree(npz) {
   const placement = await readPlacement(npz);
   const readColumns = npz.has("quant_colors") ? readCompressed : readPlain;
   return {
-    child: child.values instanceof Int32Array ? child.values : Float64Array.from(child.values, Number),
+    child: withoutBigInts(child.values),
     ...format,
     ...placement,
     ...(await readColumns(npz, child.shape, format.terms)),
@@ -85,7 +87,7 @@ async function readCompressed(npz, cells, terms) {
     columns.push(...firsts.map((first) => column("data_retained", values, first, 3)));
   }
   const { values } = await npz.read("quant_map", "u", [quantised, ...cells]);
-  const map = values instanceof BigUint64Array ? Float64Array.from(values, Number) : values;
+  const map = withoutBigInts(values);
   columns.push(...range(quantised).map((book) => column("quant_map", map, book * count, 1, rows)));
   return { columns, retained, codebook: { colours: codebook.values, rows } };
 }

@@ -56,8 +56,10 @@ void evaluateBasis(vec3 direction) {
 }`;
 
 /** Declares `vec4 readLeaf(int leaf)`: the colour before the sigmoid, and the density. */
-export function leafSource({ terms, retained, codebook }, { samplers, planes, planesPerTexture }) {
-  const pair = (word) => `plane${Math.floor(word / WORDS_PER_TEXEL)}[${(word % WORDS_PER_TEXEL) >> 1}]`;
+export function leafSource({ terms, retained, codebookRows }, layout) {
+  const { samplers, planes, planesPerTexture } = layout;
+  const pair = (word) =>
+    `plane${Math.floor(word / WORDS_PER_TEXEL)}[${(word % WORDS_PER_TEXEL) >> 1}]`;
   const half = (word) => `unpackHalf2x16(${pair(word)})[${word % 2}]`;
   const whole = (word) => `int(${pair(word)} ${word % 2 ? ">> 16" : "& 0xffffu"})`;
 
@@ -70,7 +72,7 @@ export function leafSource({ terms, retained, codebook }, { samplers, planes, pl
   function coefficients(term) {
     if (term < retained) return `vec3(${[1, 2, 3].map((word) => half(3 * term + word))})`;
     const book = term - retained;
-    const row = `${book * codebook.rows} + ${whole(1 + 3 * retained + book)}`;
+    const row = `${book * codebookRows} + ${whole(1 + 3 * retained + book)}`;
     return `texelFetch(codebook, tablePlace(${row}), 0).rgb`;
   }
 

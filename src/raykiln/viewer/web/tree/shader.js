@@ -86,8 +86,9 @@ vec3 behind(vec3 direction) {
     float along = dot(eyeInSphere, direction);
     float reach = sqrt(max(along * along - dot(eyeInSphere, eyeInSphere) + 1.0, 0.0));
     vec3 point = eyeInSphere + direction * (reach - along);
-    vec2 place = vec2(atan(point.y, point.x) / (2.0 * PI) + 0.5, atan(length(point.xy), point.z) / PI);
-    return textureLod(panorama, place, 0.0).rgb;
+    float u = atan(point.y, point.x) / (2.0 * PI) + 0.5;
+    float v = atan(length(point.xy), point.z) / PI;
+    return textureLod(panorama, vec2(u, v), 0.0).rgb;
   }
 #endif
   return background;

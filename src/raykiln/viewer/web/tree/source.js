@@ -50,7 +50,7 @@ export class TreeSource {
   /** Keeps none of the tree's large arrays. */
   constructor(gl, { columns, child, codebook, panorama, ...rest }, layout) {
     this.#gl = gl;
-    this.#tree = { ...rest, codebook: codebook && { rows: codebook.rows }, sphere: panorama?.sphere };
+    this.#tree = { ...rest, codebookRows: codebook?.rows, sphere: panorama?.sphere };
     this.#layout = layout;
   }
 

@@ -33,7 +33,8 @@ export async function uploadTree(gl, tree, onProgress) {
     if (!slot) textures.addTables(`leaves${texture}`, gl.RGBA32UI, leaves.length, planesPerTexture);
     const own = columns.slice(plane * WORDS_PER_TEXEL, (plane + 1) * WORDS_PER_TEXEL);
     const texels = (start, end) => packTexels(own, leaves.subarray(start, end));
-    textures.fill([gl.RGBA_INTEGER, gl.UNSIGNED_INT], leaves.length, texels, planesPerTexture, slot);
+    const encoding = [gl.RGBA_INTEGER, gl.UNSIGNED_INT];
+    textures.fill(encoding, leaves.length, texels, planesPerTexture, slot);
   }
 
   if (codebook) {

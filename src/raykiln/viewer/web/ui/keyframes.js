@@ -44,7 +44,8 @@ export function attachKeyframes(viewer, onChange) {
   });
   onClick("save-path", () => {
     const text = JSON.stringify(cameraPath(orbits, viewer.canvas), null, 2);
-    saveFile(new Blob([text], { type: "application/json" }), `${stem(viewer.model.name)}-path.json`);
+    const file = new Blob([text], { type: "application/json" });
+    saveFile(file, `${stem(viewer.model.name)}-path.json`);
   });
   viewer.on("open", () => {
     orbits.length = 0;

@@ -56,7 +56,8 @@ export function drawOverlay(viewer, keyframes) {
   if (showsCameras) draw(frusta(stage.cameras), CAMERA_COLOUR);
   if (showsCrop) draw(boxEdges(cropCorners(viewer.state.crop, stage)), ACCENT);
   if (showsPath) {
-    const poses = keyframes.map((orbit) => ({ ...orbit, axes: axesOf(orbit), halfSpan: [0.6, 0.4] }));
+    const halfSpan = [0.6, 0.4];
+    const poses = keyframes.map((orbit) => ({ eye: orbit.eye, axes: axesOf(orbit), halfSpan }));
     const legs = keyframes.slice(1).map(({ eye }, index) => [keyframes[index].eye, eye]);
     draw([...frusta(poses), ...legs], ACCENT);
   }
