@@ -11,7 +11,7 @@ from raykiln.geometry.harmonics import term_count
 from raykiln.models.model import Model
 from raykiln.octree.fill import fill
 from raykiln.octree.sight import camera_groups, pixels_across
-from raykiln.octree.surroundings import paint_panorama
+from raykiln.octree.surroundings import grown_box, paint_panorama
 from raykiln.octree.survey import (
     Voxels,
     find_visible,
@@ -35,6 +35,9 @@ def bake_model(model: Model, settings: BakeSettings) -> Octree:
     if settings.box:
         box = Bounds(as_vector(settings.box[:3]), as_vector(settings.box[3:]))
     groups = camera_groups(staging.cameras, box)
+    cameras = [camera for group in groups for camera in group]
+    if box.unbounded and cameras:
+        box = grown_box(model, cameras)
     judges = groups if settings.keep == "weight" else []
 
     candidates = occupied_voxels(model, box, min(_levels(model, box, settings), _COARSE_LEVELS))
@@ -48,8 +51,7 @@ def bake_model(model: Model, settings: BakeSettings) -> Octree:
     leaders = [group[0] for group in groups]
     values = fill(model, voxels, seen, leaders, _terms(model, settings), settings.samples)
     tree = Octree(build_cells(voxels.codes, voxels.levels), *values, placement_of(box), staging)
-    if staging.bounds.unbounded and groups:
-        cameras = [camera for group in groups for camera in group]
+    if staging.bounds.unbounded and cameras:
         tree = dataclasses.replace(tree, panorama=paint_panorama(model, tree, cameras))
     return tree
 

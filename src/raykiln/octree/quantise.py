@@ -9,13 +9,14 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from raykiln.octree.npz import CODEBOOK_ROWS
 
-_AXES = torch.nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
+_AXES = normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
 """Grey, and two axes of hue. Shading and highlights vary along the first alone."""
 _REACH = 127
-"""The lattice is 255 points across, so that a table can count them all."""
+"""The lattice is 255 points across, so that a table can list them all."""
 _DEAD_ZONE = 0.1
 """Rounding leans this far towards zero, which costs less error than it saves in bytes."""
 
@@ -35,19 +36,16 @@ def quantise_term(colours: Tensor, step: float, multiples: Tensor) -> tuple[Tens
         spacing = multiples.clamp_min(finest)
         rounded = (sizes / (step * spacing)).add_(0.5 - _DEAD_ZONE).floor_().mul_(spacing / finest)
         x, y, z = rounded.clamp_max_(_REACH).mul_(signs)
-        points = x * 65536 + y * 256 + z
-        points = points.sub_(points.min()).int()
-        counts = points.bincount()
-        used = counts.nonzero()[:, 0]
+        points = (x * 2**16 + y * 2**8 + z).int().add_(2**23).numpy()
+        used, counts = np.unique(points, return_counts=True)
         if len(used) <= CODEBOOK_ROWS:
             break
         finest *= 2
-    used = used[counts[used].argsort(descending=True, stable=True)]
-    row_of_point = torch.zeros(len(counts), dtype=torch.int32)
-    row_of_point[used] = torch.arange(len(used), dtype=torch.int32)
-    rows, weights = row_of_point.index_select(0, points), multiples.double() ** -2
-    *sums, total = (rows.bincount(weights * value, CODEBOOK_ROWS) for value in (*colours.T, 1))
-    codebook = torch.stack(sums, dim=1) / total.clamp_min(1e-30)[:, None]
+    row_of_point = np.zeros(2**24, np.uint16)
+    row_of_point[used[np.argsort(-counts, kind="stable")]] = np.arange(len(used))
+    rows, weights = torch.from_numpy(row_of_point.take(points)).int(), multiples.double() ** -2
+    *sums, total = (rows.bincount(weights * value) for value in (*colours.T, 1))
+    codebook = pad(torch.stack(sums, dim=1) / total[:, None], (0, 0, 0, CODEBOOK_ROWS - len(used)))
     return codebook.half(), rows.to(torch.uint16)
 
 

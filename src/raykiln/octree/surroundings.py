@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from raykiln.geometry.bounds import Bounds, cross_box
+from raykiln.geometry.bounds import Bounds, as_vector, cross_box, reach
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.models.model import Model
 from raykiln.models.renderer import Traced
@@ -16,13 +17,35 @@ from raykiln.octree.renderer import OctreeRenderer
 from raykiln.octree.tree import Octree
 from raykiln.runtime.progress import track
 
+_PROBE_SIDE = 32
+_MOST_GROWTH = 2.0
+_STRAY_SHARE = 0.005
+
 _RAYS = 4_000_000
 _MOST_ROWS = 1024
 _TRIAL_RAYS = 500_000
 _TRIAL_RADII = tuple(2 ** (power / 3) for power in (*range(9), 12, 24))
 """In radii of the box."""
+_BLUR_WEIGHT = 8
+"""In rays. It takes several to average out the views' disagreement."""
 _HIDDEN_WEIGHT = 1e-3
 """Rays that end in the tree say little of what is behind it, but may be all that there is."""
+
+
+def grown_box(model: Model, cameras: Sequence[Camera]) -> Bounds:
+    """The subject's box, grown over the surfaces near it, which a panorama would blur."""
+    box, surfaces = model.staging.bounds, []
+    for camera in cameras:
+        rays = camera.resized(_PROBE_SIDE, _PROBE_SIDE).rays(model.compute.device)
+        _, opacity, distance = model.trace(rays)
+        points = rays.origins + rays.directions * (distance / opacity)[:, None]
+        surfaces.append(
+            points[(opacity > 0.5) & (reach(box.to_local(points))[:, 0] < _MOST_GROWTH)]
+        )
+    if not len(points := torch.cat(surfaces).cpu()):
+        return box
+    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0)
+    return Bounds(as_vector(np.minimum(low, box.low)), as_vector(np.maximum(high, box.high)))
 
 
 def _crossing(box: Bounds, rays: Rays) -> tuple[Tensor, Tensor]:
@@ -86,4 +109,4 @@ def _fill_gaps(sums: Tensor) -> Tensor:
         return (sums[:3].sum((1, 2)) / sums[3].sum())[:, None, None].expand(3, *sums.shape[1:])
     blurred = _fill_gaps(4 * avg_pool2d(sums, 2))
     blurred = interpolate(blurred[None], scale_factor=2, mode="bilinear")[0]
-    return (sums[:3] + blurred) / (sums[3] + 1)
+    return (sums[:3] + _BLUR_WEIGHT * blurred) / (sums[3] + _BLUR_WEIGHT)
