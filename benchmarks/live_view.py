@@ -31,7 +31,8 @@ def training(data: Path) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         log, run = Path(scratch, "log"), Path(scratch, data.resolve().name)
         arguments = "train", data, "--out", run, "--seconds", "300", "--view"
-        command = [sys.executable, "-m", "raykiln", *arguments]
+        no_saves = "--save-every", "300"  # which would fall in some windows and not in others
+        command = [sys.executable, "-m", "raykiln", *arguments, *no_saves]
         with log.open("w") as file, subprocess.Popen(command, stderr=file, env=no_display) as child:
             try:
                 while not (url := re.search(r"http://\S+/", log.read_text())):

@@ -87,7 +87,7 @@ async function followTraining(source) {
       const status = await fetchJson("status.json");
       if (viewer.model?.source !== source) return;
       showTraining(status);
-      source.isTraining = status.training;
+      source.follow(status);
       if (step !== null && (status.step !== step || !status.training)) viewer.refresh();
       if (!status.training) return;
       step = status.step;

@@ -1,19 +1,20 @@
 // Pictures of a run, rendered by the server. See painter.js for what a source is.
 
 import { Unreachable, postJson } from "./network.js";
+import { clamp } from "./vector.js";
 
-const TRAINING_PASS_SECONDS = 0.4;
+const TRAINING_PASS_SECONDS = [0.3, 2];
 
 export class RunSource {
   frameSeconds = 0.06;
   minPixels = 3000; // a model that has barely begun is all fog, and very slow to render
   maxPixels = 1 << 20;
   pixelRatio = 1;
-  isTraining = false;
+  passSeconds = Infinity;
 
-  /** Training spares little time, and a sharper picture would be out of date before it is whole. */
-  get passSeconds() {
-    return this.isTraining ? TRAINING_PASS_SECONDS : Infinity;
+  /** Training spares little time, so a picture is kept quick while the model changes quickly. */
+  follow({ training, seconds }) {
+    this.passSeconds = training ? clamp(seconds / 80, ...TRAINING_PASS_SECONDS) : Infinity;
   }
 
   async draw(camera, look, { idle, signal }) {

@@ -26,7 +26,8 @@ export function stageOf({ bounds: { low, high }, up, cameras }) {
 /** Stand where a training camera stood, and turn about what it saw of the box. */
 export function orbitFrom({ eye, axes, halfSpan }, { centre, radius, up }) {
   const distance = Math.max(dot(subtract(centre, eye), axes[2]), radius / 4);
-  const fov = clamp((Math.atan(Math.min(...halfSpan)) * 360) / Math.PI, ...FOV_RANGE);
+  const shorterSide = innerWidth < innerHeight ? 0 : 1;
+  const fov = clamp((Math.atan(halfSpan[shorterSide]) * 360) / Math.PI, ...FOV_RANGE);
   return { eye, target: add(eye, scale(axes[2], distance)), up, fov };
 }
 
