@@ -117,7 +117,7 @@ def test_very_large_photos_are_shrunk_and_it_says_so(root, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("ngp", [False, True])
-def test_masks_of_either_sense_reach_the_pixels(root, ngp, request):
+def test_masks_of_either_sense_reach_the_pixels(root, ngp):
     kept = np.ones(SIZE[::-1], bool)
     kept[:8, :20] = False
     document = transforms_document()
@@ -128,8 +128,6 @@ def test_masks_of_either_sense_reach_the_pixels(root, ngp, request):
         document["frames"][0]["mask_path"] = "masks\\P0.png"
     frame = read(write_transforms(root, document), downscale=2).frames[0]
     np.testing.assert_array_equal(frame.kept_pixels(), kept[::2, ::2])
-    if ngp:
-        request.applymarker(pytest.mark.xfail(reason="read_frame skips kept_pixels", strict=True))
     np.testing.assert_array_equal(is_ignored(read_frame(frame)), ~kept[::2, ::2])
 
 

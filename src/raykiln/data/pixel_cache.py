@@ -28,7 +28,8 @@ OTHER_CACHES_KEPT = 2
 def _fingerprint(frames: Sequence[Frame], blocks: int) -> str:
     digest = hashlib.sha256(repr((FORMAT_VERSION, blocks)).encode())
     for frame in frames:
-        digest.update(repr((frame.camera.width, frame.camera.height)).encode())
+        masking = frame.mask_marks_ignored, frame.mask_orientation
+        digest.update(repr((frame.camera.width, frame.camera.height, masking)).encode())
         for path in filter(None, (frame.image, frame.mask)):
             try:
                 stat = path.stat()

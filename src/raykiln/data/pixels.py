@@ -34,16 +34,13 @@ def is_ignored(rgba: Array) -> Array:
 
 
 def read_frame(frame: Frame) -> np.ndarray:
-    """uint8 (H, W, 4) at the camera's size. Pixels where the mask is dark are marked ignored."""
+    """uint8 (H, W, 4) at the camera's size. Pixels that the mask leaves out are marked ignored."""
     size = frame.camera.width, frame.camera.height
     image = np.ascontiguousarray(read_image(frame.image, size))
     words = image.view(_WORD)[..., 0]
     words[words == _IGNORED_WORD] = 0
     if frame.mask:
-        red, green, blue, alpha = np.moveaxis(read_image(frame.mask, size), -1, 0)
-        shown = np.minimum(np.maximum(np.maximum(red, green), blue), alpha)
-        # Against its own brightest value, since masks are also saved as 0 and 1.
-        words[shown <= shown.max() // 2] = _IGNORED_WORD
+        words[~frame.kept_pixels()] = _IGNORED_WORD
     return image
 
 
