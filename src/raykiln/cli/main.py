@@ -58,6 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         importlib.import_module(f"raykiln.cli.{name}").main(arguments)
     except RaykilnError as error:
         return _fail(str(error))
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        return 1
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except Interrupted as error:

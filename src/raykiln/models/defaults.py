@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raykiln.geometry.bounds import Bounds
 from raykiln.models.recipe import FieldShape, Learning, Marching, Recipe
 from raykiln.models.renderer import Staging
 from raykiln.runtime.devices import Compute
@@ -28,49 +29,66 @@ class Effort:
 
 
 def choose_recipe(settings: ModelSettings, staging: Staging, near: float, effort: Effort) -> Recipe:
-    bounds = staging.bounds
-    unbounded = bounds.unbounded
-    distances = np.array([np.linalg.norm(c.position - bounds.centre) for c in staging.cameras])
+    """A larger budget buys finer detail, larger batches and gentler steps."""
+    bounds, size = staging.bounds, min(max(effort.size, 0.02), 30)
+    distances = [np.linalg.norm(camera.position - bounds.centre) for camera in staging.cameras]
     distance = max(float(np.median(distances)) / bounds.radius, 1.0)
     pixel = distance / float(np.median([camera.fx for camera in staging.cameras]))
-    side = 2 * (1 + bounds.shell)
-    rate = settings.learning_rate or 0.02
-    batch = settings.batch_samples or 24576
-    sh_degree = 2 if settings.sh_degree is None else settings.sh_degree
     return Recipe(
-        FieldShape(
-            levels=8,
-            log2_entries=settings.log2_entries or 17,
-            coarsest=16,
-            finest=int(np.clip(1.2 * side / pixel, 32, 8192)),
-            hidden=64,
-            trunk_layers=1,
-            head_layers=1,
-            sh_degree=sh_degree if settings.model == "ngp-sh" else None,
-            appearance=settings.appearance,
-            density_scale=1.0 if unbounded else 8.0,
-        ),
-        Marching(
-            resolution=128,
-            step=max(2.5 * pixel, 0.007),
-            first_step=max(2.5 * pixel, 0.03 if unbounded else 0.02),
-            refined_at=0.5,
-            near=near / bounds.radius if unbounded else 0.0,
-            growth_start=max(distance, 1.5),
-            threshold=0.03,
-            decay=0.7,
-            cull=0.1,
-            refresh=0.15,
-        ),
-        Learning(
-            rate=rate,
-            network_rate=rate / 2,
-            first_batch=batch,
-            batch=batch,
-            backward_share=0.35,
-            stop=0.01,
-            huber=0.1,
-            distortion=0.002 if unbounded else 0.0,
-            near_fade=distance / 2 if unbounded else 0.0,
-        ),
+        _field_shape(settings, bounds, pixel, size),
+        _marching(bounds, pixel, distance, near / bounds.radius, size),
+        _learning(settings, bounds, distance, size, effort.on_gpu),
+    )
+
+
+def _field_shape(settings: ModelSettings, bounds: Bounds, pixel: float, size: float) -> FieldShape:
+    """`pixel` is what one covers at the subject, in local space."""
+    cell = max(0.8 * pixel, 0.0027 * size**-0.2)
+    sh_degree = 2 if settings.sh_degree is None else settings.sh_degree
+    return FieldShape(
+        levels=8,
+        log2_entries=settings.log2_entries or round(17.6 + 0.4 * math.log2(size)),
+        coarsest=16,
+        finest=max(round(2 * (1 + bounds.shell) / cell), 32),
+        hidden=64,
+        trunk_layers=1,
+        head_layers=1 if size < 4 else 2,
+        sh_degree=sh_degree if settings.model == "ngp-sh" else None,
+        appearance=settings.appearance,
+        # Rays cross a lot of empty space before an unbounded scene's subject: start it clearer.
+        density_scale=1.0 if bounds.unbounded else 8.0,
+    )
+
+
+def _marching(bounds: Bounds, pixel: float, distance: float, near: float, size: float) -> Marching:
+    step = max(1.5 * pixel, (0.012 if bounds.unbounded else 0.0055) * size**-0.15)
+    return Marching(
+        resolution=128,
+        step=step,
+        first_step=max(step, 0.05 if bounds.unbounded else 0.02),
+        refined_at=0.5,
+        near=near if bounds.unbounded else 0.0,
+        growth_start=max(distance, 1.5),
+        threshold=0.02,
+        decay=0.7,
+        cull=0.1,
+        refresh=0.06,
+    )
+
+
+def _learning(
+    settings: ModelSettings, bounds: Bounds, distance: float, size: float, on_gpu: bool
+) -> Learning:
+    rate = settings.learning_rate or min(0.065 * size**-0.2, 0.1) / (2 if on_gpu else 1)
+    batch = 2**18 if on_gpu else round(32768 * size**0.3)
+    return Learning(
+        rate=rate,
+        network_rate=rate / 8,
+        first_batch=settings.batch_samples or batch // 2,
+        batch=settings.batch_samples or batch,
+        backward_share=0.35,
+        stop=0.01,
+        huber=0.1,
+        distortion=0.015 if bounds.unbounded else 0.0,
+        near_fade=distance / 2 if bounds.unbounded else 0.0,
     )

@@ -21,8 +21,8 @@ from raykiln.ops.march import Samples, march
 from raykiln.runtime.devices import Compute
 
 _WARM_UP_STEPS = 20
-_FINAL_RATE = 0.02
-"""Of the peak."""
+_DECAY_SHARE = 0.7
+"""The rate is level, then falls in a straight line to nothing over this share of the budget."""
 _FEWEST_RAYS = 64
 
 
@@ -71,8 +71,7 @@ class MarchedModel(Model):
     def learning_rate(self, name: str, step: int, fraction: float) -> float:
         learning = self.recipe.learning
         peak = learning.rate if name == "field.table" else learning.network_rate
-        cosine = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * fraction)) / 2
-        return peak * cosine * min(step / _WARM_UP_STEPS, 1)
+        return peak * min(step / _WARM_UP_STEPS, (1 - fraction) / _DECAY_SHARE, 1)
 
     def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
         learning = self.recipe.learning

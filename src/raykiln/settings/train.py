@@ -6,11 +6,12 @@ from typing import Literal
 from raykiln.errors import RaykilnError
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.data import DataSettings
+from raykiln.settings.nerf import NerfSettings
 from raykiln.settings.values import parse_size, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
+class ModelSettings(NerfSettings):
     """These define a run, so they cannot change when it is resumed."""
 
     model: Literal["ngp", "ngp-sh", "nerf-sh"] = "ngp"

@@ -17,7 +17,7 @@ _FIRST_ERROR = 0.003
 _FORGETTING = 0.3
 _FLOOR = 0.1
 """Added to every tile's priority, as a share of the mean, so that none is forgotten."""
-_CORRECTION = 0.7
+_CORRECTION = 0.4
 """1 would undo the preference for hard pixels exactly. Less lets them count a little more."""
 _CANDIDATES = 4
 """Tiles considered for each ray, which keeps a draw's cost apart from the data set's size."""

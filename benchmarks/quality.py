@@ -1,0 +1,48 @@
+"""Quality after a given time, at default settings, on the test views.
+
+python benchmarks/quality.py DATA_ROOT [SCENE:SECONDS ...] [--keep DIR]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from measure import raykiln, row
+
+TARGETS = {
+    "lego:30": 29.5,
+    "lego:120": 32.5,
+    "lego:300": 32.5,
+    "lego:600": 34.5,
+    "chair:120": 31.3,
+    "fox:120": 25,
+    "fox:300": 25,
+    "fern:300": 24.5,
+    "beer:300": 24,
+}
+HALF_SIZE = ("fox", "beer")
+
+
+def measure(root, case, runs):
+    scene, seconds = case.split(":")
+    run = runs / f"{scene}-{seconds}"
+    size = ["--downscale", 2] if scene in HALF_SIZE else []
+    trained = raykiln("train", root / scene, "--out", run, "--seconds", seconds, *size)
+    scores = raykiln("eval", run)
+    row(f"{scene} after {seconds} s", scores["psnr"], "dB", at_least=TARGETS.get(case))
+    row("  SSIM", 100 * scores["ssim"], "%")
+    row("  samples a second", trained["samples_per_second"] / 1e6, "M")
+    is_lego = scene == "lego"
+    row("  peak memory", trained["peak_gb"], "GB", at_most=1.5 if is_lego else None)
+    row("  one frame", scores["seconds_per_frame"], "s", at_most=1.5 if is_lego else None)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path, help="holds lego, chair, fox, fern and beer")
+    parser.add_argument("cases", nargs="*", default=list(TARGETS))
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for case in options.cases:
+            measure(options.root, case, options.keep or Path(scratch))
