@@ -1,5 +1,6 @@
 """Chooses a recipe from the scene's geometry, the budget and the device."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
