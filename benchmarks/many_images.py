@@ -76,9 +76,10 @@ class Watcher(threading.Thread):
 def train(frames, scratch, name, *flags):
     (data := scratch / name).mkdir()
     (data / "transforms_train.json").write_text(json.dumps({"frames": frames}))
+    flags = "--out", data / "run", "--holdout", 0, *flags
     watcher = Watcher(scratch / "cache" / "pixels")
     watcher.start()
-    report = raykiln("train", data, "--out", data / "run", *flags, RAYKILN_CACHE=scratch / "cache")
+    report = raykiln("train", data, *flags, RAYKILN_CACHE=scratch / "cache")
     watcher.done.set()
     # Where /proc does not split memory by kind, all that is resident is counted.
     return report | {"held_gb": watcher.peak_gb or report["peak_gb"]}
