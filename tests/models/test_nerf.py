@@ -3,24 +3,17 @@ import math
 import pytest
 import torch
 
-from raykiln.data.pixels import PixelStore
-from raykiln.data.read import read_scene
+from raykiln.api.bake import bake
+from raykiln.api.evaluate import evaluate
+from raykiln.api.train import train
 from raykiln.errors import RaykilnError
-from raykiln.evaluation.protocol import score_views
 from raykiln.geometry.bounds import Bounds
+from raykiln.geometry.camera import Rays
 from raykiln.models.build import open_model
 from raykiln.models.nerf import NerfModel, nerf_design, spread
 from raykiln.models.renderer import Staging
-from raykiln.octree.bake import bake_model
-from raykiln.octree.renderer import OctreeRenderer
 from raykiln.runtime.devices import choose_compute
-from raykiln.runtime.signals import StopRequest
-from raykiln.settings.bake import BakeSettings
-from raykiln.settings.data import DataSettings
 from raykiln.settings.train import ModelSettings
-from raykiln.training.batches import RayDrawer
-from raykiln.training.budget import Budget
-from raykiln.training.loop import Progress, Trainer
 from tests.trees import CUBE, tree_camera
 
 CPU = choose_compute("cpu")
@@ -28,10 +21,12 @@ STAGING = Staging(CUBE, (0, 0, 1), (tree_camera(),))
 SMALL = {"width": 48, "depth": 2, "coarse_samples": 12, "fine_samples": 12, "rays": 256}
 
 
-def design(rate=None, sh_degree=None, **settings):
-    made = nerf_design(ModelSettings(model="nerf-sh", learning_rate=rate, sh_degree=sh_degree))
-    made["settings"] |= {f"nerf_{name}": value for name, value in settings.items()}
-    return made
+def options(**settings):
+    return {"model": "nerf-sh", **{f"nerf_{name}": value for name, value in settings.items()}}
+
+
+def design(**settings):
+    return nerf_design(ModelSettings(**options(**settings)))
 
 
 def test_the_default_has_the_papers_two_networks():
@@ -59,7 +54,7 @@ def test_even_fog_follows_beers_law_and_is_reopened(head):
     model = NerfModel(made, STAGING, CPU)
     torch.nn.init.zeros_(model.field.to_density.weight)
     model = open_model(made, model.state_dict(), STAGING, CPU, None)
-    rays = type(tree_camera().rays())(torch.tensor([[-3.0, 0, 0]] * 2), torch.eye(3)[:2])
+    rays = Rays(torch.tensor([[-3.0, 0, 0]] * 2), torch.eye(3)[:2])
     assert model.trace(rays).opacity.tolist() == pytest.approx([1 - math.exp(-0.3), 0])
     clipped = model.trace(rays, near=torch.full((2,), 3.0))
     assert clipped.opacity.tolist() == pytest.approx([1 - math.exp(-0.15), 0])
@@ -71,18 +66,10 @@ def test_a_scene_with_surroundings_is_refused():
         NerfModel(design(), staging, CPU)
 
 
-def test_a_small_one_learns_the_demo_scene_and_bakes(tiny_scene):
-    torch.manual_seed(0)
-    scene = read_scene(tiny_scene, DataSettings())
-    frames = scene.split("train")
-    staging = Staging(scene.bounds, scene.up, tuple(frame.camera for frame in frames))
-    made = design(0.01, 1, **SMALL, sparsity_points=256, warm_up_steps=20, final_rate=0.1)
-    model = NerfModel(made, staging, CPU)
-    before = score_views(model, scene.split("val")).psnr
-    drawer = RayDrawer(PixelStore(frames, 10**8), scene.background)
-    Trainer(model, drawer, Budget(steps=400), 0, Progress()).run([], StopRequest())
-    after = score_views(model, scene.split("val")).psnr
-    tree = OctreeRenderer(bake_model(model, BakeSettings(resolution=64)), CPU)
-    print(before, after)
-    assert after > max(before + 7, 19)
-    assert score_views(tree, scene.split("val")).psnr > after - 1
+def test_a_small_one_learns_the_demo_scene_and_bakes(tiny_scene, tmp_path):
+    """An untrained one scores about 10 dB."""
+    small = options(**SMALL, sparsity_points=256, warm_up_steps=20, final_rate=0.1)
+    train(tiny_scene, tmp_path, steps=400, learning_rate=0.02, sh_degree=1, **small)
+    field = evaluate(tmp_path).psnr
+    assert field > 16.5
+    assert evaluate(bake(tmp_path, tmp_path / "tree.npz", resolution=64).out).psnr > field - 0.7

@@ -1,6 +1,5 @@
 """The PlenOctrees paper's model: a coarse network says where the fine one should look."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -20,14 +19,14 @@ from raykiln.ops.fused import Batch
 from raykiln.runtime.devices import Compute
 from raykiln.settings.nerf import NerfSettings
 from raykiln.settings.train import ModelSettings
+from raykiln.settings.values import values_of
 
 
 def nerf_design(settings: ModelSettings) -> dict[str, Any]:
     """The JSON from which NerfModel is made."""
-    names = (field.name for field in dataclasses.fields(NerfSettings))
     return {
         "kind": "nerf",
-        "settings": {name: getattr(settings, name, getattr(NerfSettings, name)) for name in names},
+        "settings": values_of(settings, NerfSettings),
         "sh_degree": 3 if settings.sh_degree is None else settings.sh_degree,
         "rate": settings.learning_rate or 5e-4,
     }

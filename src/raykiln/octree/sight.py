@@ -1,5 +1,6 @@
 """Which leaves the training cameras see, and from where."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -44,7 +45,7 @@ def camera_groups(cameras: Sequence[Camera], box: Bounds) -> list[list[Camera]]:
 
 def pixels_across(cameras: Sequence[Camera], box: Bounds) -> float:
     """How many pixels the box's mean side spans in a typical view."""
-    distances = [max(np.linalg.norm(c.position - box.centre), box.radius) for c in cameras]
+    distances = [max(math.dist(camera.position, box.centre), box.radius) for camera in cameras]
     pixel = np.median([far / camera.fx for far, camera in zip(distances, cameras, strict=True)])
     return float(np.cbrt(box.size.prod()) / pixel)
 
