@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from raykiln.runtime.devices import Compute
-from tests.ops.interpreter import check_bounds
+from tests.ops.interpreter import check_bounds, hurry
 
 CPU = torch.device("cpu")
 INTERPRETED = not torch.cuda.is_available()
@@ -28,6 +28,7 @@ def cuda():
         return
     with pytest.MonkeyPatch.context() as patch:
         check_bounds(patch)
+        hurry(patch)
         yield Compute(CPU, "cuda")
 
 

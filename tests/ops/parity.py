@@ -19,7 +19,13 @@ def assert_near(actual, expected, tolerance=1e-5):
     torch.testing.assert_close(actual.cpu(), expected, rtol=0, atol=tolerance * scale + 1e-12)
 
 
-def assert_twins_agree(op, inputs, compute, tolerance=1e-5):
+def assert_near_in_half(actual, expected, tolerance):
+    """By the norm, since rounding to float16 puts a few ReLUs on the other side of zero."""
+    assert actual.shape == expected.shape
+    assert (actual.cpu() - expected).norm() <= tolerance * expected.norm()
+
+
+def assert_twins_agree(op, inputs, compute, tolerance=1e-5, assert_near=assert_near):
     """`op(*inputs, backend)`: its value, and its gradients under a random cotangent."""
     moved = [x.detach().to(compute.device).requires_grad_(x.requires_grad) for x in inputs]
     expected, actual = op(*inputs, "reference"), op(*moved, compute.backend)

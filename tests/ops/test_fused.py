@@ -10,9 +10,17 @@ from raykiln.geometry.camera import Rays
 from raykiln.ops.fused import Batch
 from raykiln.ops.reference import hashgrid
 from tests.grids import HEADS, random_batch, random_model
-from tests.ops.parity import assert_near, seeds, spoil
+from tests.ops.parity import assert_near, assert_near_in_half, seeds, spoil
 
 TOLERANCE = 2e-3
+HALF_TOLERANCE = 0.02
+
+
+def assert_agrees(actual, expected, compute):
+    if compute.backend == "cuda":
+        assert_near_in_half(actual, expected, HALF_TOLERANCE)
+    else:
+        assert_near(actual, expected, TOLERANCE)
 
 
 def table_gradient(sparse, layout):
@@ -36,9 +44,9 @@ def test_gradients_agree(compute, head, unbounded):
     dense, actual = all_gradients(fast, batch)
     assert int(actual.samples) == pytest.approx(int(expected.samples), rel=TOLERANCE)
     assert int(expected.samples) > 500
-    assert_near(actual.errors, expected.errors, TOLERANCE)
+    assert_agrees(actual.errors, expected.errors, compute)
     for ours, theirs in zip(dense, expected.dense, strict=True):
-        assert_near(ours, theirs, TOLERANCE)
+        assert_agrees(ours, theirs, compute)
 
 
 @pytest.mark.parametrize("unbounded", [False, True])
@@ -51,7 +59,7 @@ def test_pictures_agree(compute, head, unbounded):
     assert (expected.opacity > 0.999).any()
     assert ((expected.opacity > 0.1) & (expected.opacity < 0.9)).any()
     for ours, theirs in zip(actual, expected, strict=True):
-        assert_near(ours, theirs, TOLERANCE)
+        assert_agrees(ours, theirs, compute)
 
 
 def test_drawing_samples_for_the_backward_pass_is_unbiased(compute):

@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from raykiln.ops.mlp import mlp, weight_count
-from tests.ops.parity import assert_twins_agree, seeds
+from tests.ops.parity import assert_near_in_half, assert_twins_agree, seeds
 
 all_widths = st.lists(st.sampled_from([16, 32, 48, 64, 80, 128]), min_size=2, max_size=4).map(tuple)
 
@@ -15,7 +15,12 @@ def test_twins_agree(compute, widths, count, seed):
     torch.manual_seed(seed)
     inputs = torch.randn(count, widths[0], requires_grad=True)
     weights = (torch.randn(weight_count(widths)) / 6).requires_grad_()
-    assert_twins_agree(lambda x, w, backend: mlp(x, w, widths, backend), [inputs, weights], compute)
+    measure = (0.08, assert_near_in_half) if compute.backend == "cuda" else ()
+
+    def network(inputs, weights, backend):
+        return mlp(inputs, weights, widths, backend)
+
+    assert_twins_agree(network, [inputs, weights], compute, *measure)
 
 
 def test_widths_are_checked(compute):

@@ -87,7 +87,7 @@ def backpropagate(
     if tl.program_id(0) * ROWS < count:
         real = slot < count
         ray = tl.load(record.rays + slot, real, other=0).to(tl.int64)
-        notes = ()
+        notes: tl.tuple = ()
         for note in tl.static_range(NOTES):
             notes += (tl.load(record.notes + note * stride + slot, real, other=0.0),)
         t, depth, weight = notes[6], notes[7], notes[8]

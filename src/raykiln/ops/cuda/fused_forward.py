@@ -145,14 +145,14 @@ def trace_rays(
         if record is not None:
             front_steps = steps + tl.cumsum(weight * k, axis=1)
             apart = weight * (2 * (k * (1 - after) - front_steps) + weight / 3)
-            notes = (
+            front = (
                 red + tl.cumsum(r, axis=1),
                 green + tl.cumsum(g, axis=1),
                 blue + tl.cumsum(b, axis=1),
                 front_steps,
                 spread + tl.cumsum(apart, axis=1),
             )
-            notes += (k, t, depth, weight, after)
+            notes = front + (k, t, depth, weight, after)  # noqa: RUF005 (Triton has no *)
             _append(record, capacity, _flat(kept), ray, unit, notes, encoding, DESIGN)
             steps += tl.sum(weight * k, axis=1)[:, None]
             spread += tl.sum(apart, axis=1)[:, None]

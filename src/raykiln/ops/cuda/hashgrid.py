@@ -39,7 +39,8 @@ def corners(rows: tl.tensor, unit: tl.tuple, PADDED: tl.constexpr) -> tl.tuple:
     index = x.to(tl.int32) + y.to(tl.int32) * a + z.to(tl.int32) * b
     x, y, z = x - tl.floor(x), y - tl.floor(y), z - tl.floor(z)
     feature = tl.arange(0, 4)[None, None, :]
-    offsets, weights = (), ()
+    offsets: tl.tuple = ()
+    weights: tl.tuple = ()
     for k in tl.static_range(2):
         for j in tl.static_range(2):
             offset = (start + ((index + j * a + k * b) & mask)) * 4 + feature

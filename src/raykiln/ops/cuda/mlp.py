@@ -51,7 +51,7 @@ def _layer_offsets(SHAPE: tl.constexpr, LAYER: tl.constexpr) -> tl.tuple:
 def run_layers(values: tl.tensor, weights: tl.tensor, SHAPE: tl.constexpr) -> tl.tuple:
     """The output, and each layer's input."""
     DEPTH: tl.constexpr = SHAPE.depth
-    inputs = ()
+    inputs: tl.tuple = ()
     for layer in tl.static_range(DEPTH):
         if layer > 0:
             values = tl.maximum(values, 0.0, propagate_nan=tl.PropagateNan.ALL)

@@ -37,7 +37,8 @@ def begin(
 ) -> Path:
     origin = load_vector(origins + 3 * ray, real)
     direction = load_vector(directions + 3 * ray, real)
-    start, turned = (), ()
+    start: tl.tuple = ()
+    turned: tl.tuple = ()
     for axis in tl.static_range(3):
         scale = tl.load(tree.placement + axis)
         start += (origin[axis] * scale + tl.load(tree.placement + 3 + axis),)
@@ -69,7 +70,7 @@ def _find(cells: tl.tensor, point: tl.tuple, live: tl.tensor) -> tl.tuple:
 def cross_leaf(tree: Tree, path: Path, at: tl.tensor, live: tl.tensor) -> tl.tuple:
     """The leaf at `at`, the length through it, the light that it passes, and if it is filled."""
     loose = along(path.start, path.heading, at)
-    point = ()
+    point: tl.tuple = ()
     for axis in tl.static_range(3):
         point += (tl.minimum(clamp_unit(loose[axis]), 1 - 1e-6),)
     cell, across = _find(tree.cells, point, live)
