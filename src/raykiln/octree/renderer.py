@@ -1,6 +1,7 @@
 """An octree as a Renderer."""
 
 import functools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,41 @@ from raykiln.models.renderer import Picture, Traced
 from raykiln.octree.npz import read_octree
 from raykiln.octree.panorama import look_up
 from raykiln.octree.tree import Octree
-from raykiln.ops.trace import STEP, STOP, TraceTree, pack_colour, prepare, trace, trace_view
+from raykiln.ops.trace import (
+    STEP,
+    STOP,
+    TraceTree,
+    group_count,
+    pack_colour,
+    prepare,
+    trace,
+    trace_view,
+)
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.memory import table_zeros
+
+_BLOCK = 2**14
 
 
 def traceable(tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP) -> TraceTree:
     lobes = tree.lobes
     if lobes is None:  # RGBA's basis is the constant 1, which is a Gaussian of no sharpness
         lobes = torch.zeros(tree.terms, 4 if tree.basis == "RGBA" else 0)
-    tensors = tree.cells, tree.density, pack_colour(tree.coefficients), tree.placement, lobes
-    cells, density, colour, placement, lobes = (
-        tensor.to(compute.device).contiguous() for tensor in tensors
-    )
+    device = compute.device
+    cells = _table(tree.cells.shape, torch.int32, device).copy_(tree.cells)
+    density = _table(tree.density.shape, torch.float32, device).copy_(tree.density)
+    colour = _table((tree.leaf_count, group_count(tree.terms), 16), torch.float16, device)
+    for packed, plain in zip(colour.split(_BLOCK), tree.coefficients.split(_BLOCK), strict=True):
+        packed.copy_(pack_colour(plain))
+    placement, lobes = (small.to(device).contiguous() for small in (tree.placement, lobes))
     return prepare(cells, density, colour, placement, lobes, compute.backend, step, stop)
+
+
+def _table(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Rays read these at random, so they go on huge pages."""
+    count = math.prod(shape)
+    words = table_zeros((count * dtype.itemsize // 4 + 1,), device)
+    return words.view(dtype)[:count].view(shape)
 
 
 @functools.lru_cache(maxsize=2)
