@@ -42,7 +42,7 @@ def test_the_hull_holds_the_subject_and_little_else(frames):
     bounds = fit_bounds(silhouettes, GENEROUS)
     np.testing.assert_allclose(bounds.centre, CENTRE, atol=0.1)
     assert ((bounds.size > 2 * RADIUS) & (bounds.size < 3.6 * RADIUS)).all()
-    mask = silhouettes.carve(bounds, 64)
+    mask = silhouettes.carve(bounds, 64) > 0
     assert holds(
         mask, bounds, CENTRE + RADIUS * torch.nn.functional.normalize(torch.randn(2000, 3))
     ).all()

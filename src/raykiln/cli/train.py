@@ -23,6 +23,8 @@ def main(arguments: Sequence[str]) -> None:
     from raykiln.api.train import train
 
     report = train(command.data, command.out, **keywords(command, TrainSettings))
+    if report.rank:
+        return
     show(
         command,
         asdict(report),

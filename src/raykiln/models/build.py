@@ -43,7 +43,7 @@ def new_model(
     recipe = choose_recipe(settings, staging, near, effort)
     resolution = recipe.marching.resolution
     if silhouettes and fitted:
-        possible = silhouettes.carve(fitted, resolution)
+        possible = silhouettes.carve(fitted, resolution) > 0
     else:
         possible = cells_in_view(staging.cameras, staging.bounds, resolution)
     model = _marched(recipe, numbered(possible), staging, compute, field)

@@ -48,7 +48,7 @@ def _field_shape(settings: ModelSettings, bounds: Bounds, pixel: float, size: fl
     sh_degree = 2 if settings.sh_degree is None else settings.sh_degree
     return FieldShape(
         levels=8,
-        log2_entries=settings.log2_entries or round(17.6 + 0.4 * math.log2(size)),
+        log2_entries=settings.log2_entries or round(18 + math.log2(size) / 3),
         coarsest=16,
         finest=max(round(2 * (1 + bounds.shell) / cell), 32),
         hidden=64,
@@ -57,7 +57,7 @@ def _field_shape(settings: ModelSettings, bounds: Bounds, pixel: float, size: fl
         sh_degree=sh_degree if settings.model == "ngp-sh" else None,
         appearance=settings.appearance,
         # Rays cross a lot of empty space before an unbounded scene's subject: start it clearer.
-        density_scale=1.0 if bounds.unbounded else 8.0,
+        density_scale=1.0 if bounds.unbounded else 2.0,
     )
 
 
@@ -69,6 +69,7 @@ def _marching(bounds: Bounds, pixel: float, distance: float, near: float, size: 
         first_step=max(step, 0.05 if bounds.unbounded else 0.02),
         refined_at=0.5,
         near=near if bounds.unbounded else 0.0,
+        first_near=max(near, 0.65 * distance) if bounds.unbounded else 0.0,
         growth_start=max(distance, 1.5),
         threshold=0.02,
         decay=0.7,
@@ -80,16 +81,16 @@ def _marching(bounds: Bounds, pixel: float, distance: float, near: float, size: 
 def _learning(
     settings: ModelSettings, bounds: Bounds, distance: float, size: float, on_gpu: bool
 ) -> Learning:
-    rate = settings.learning_rate or min(0.065 * size**-0.2, 0.1) / (2 if on_gpu else 1)
-    batch = 2**18 if on_gpu else round(32768 * size**0.3)
+    rate = settings.learning_rate or min(0.085 * size**-0.15, 0.12) / (2 if on_gpu else 1)
+    batch = 2**18 if on_gpu else round(49152 * size**0.25)
     return Learning(
         rate=rate,
-        network_rate=rate / 8,
-        first_batch=settings.batch_samples or batch // 2,
+        network_rate=rate / 10,
+        first_batch=settings.batch_samples or batch * 2 // 3,
         batch=settings.batch_samples or batch,
         backward_share=0.35,
         stop=0.01,
         huber=0.1,
-        distortion=0.015 if bounds.unbounded else 0.0,
+        distortion=0.01 if bounds.unbounded else 0.002,
         near_fade=distance / 2 if bounds.unbounded else 0.0,
     )

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from raykiln.geometry.camera import Rays
 from raykiln.models.grid_field import GridField
 from raykiln.models.marched import MarchedModel
-from raykiln.models.model import whole_spans
+from raykiln.models.model import TABLE, whole_spans
 from raykiln.models.renderer import Traced
 from raykiln.ops.adam import scatter_adam
 from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
@@ -41,7 +41,7 @@ class GridModel(MarchedModel):
             whole_spans(len(batch.jitter), self.compute.device),
             self.lattice,
             self.cutoffs,
-            Loss(learning.huber, learning.distortion, learning.near_fade),
+            Loss(learning.huber, self.distortion, learning.near_fade),
             learning.backward_share,
         )
 
@@ -49,5 +49,5 @@ class GridModel(MarchedModel):
         super().apply_gradients(gradients, step, fraction)
         assert gradients.sparse is not None
         table, layout = self.field.table, self.field.layout
-        moments, adam = self._adam("field.table", table, step, fraction)
+        moments, adam = self._adam(TABLE, table, step, fraction)
         scatter_adam(table, layout, gradients.sparse, moments, adam, self.compute.backend)

@@ -10,15 +10,15 @@ from torch import Tensor
 from raykiln.data.pixels import PixelStore
 from raykiln.data.tiles import TILE
 from raykiln.errors import RaykilnError
-from raykiln.geometry.bounds import Bounds, as_vector, expand
-from raykiln.geometry.camera import Camera
+from raykiln.geometry.bounds import Bounds, as_vector, cross_box, expand
+from raykiln.geometry.camera import Camera, CameraStack
 
 _COARSE = 32
 """Cubes are carved at about this resolution first, then only their survivors are split."""
 _MOST_VIEWS = 64
 """More silhouettes than this would add time and take away little."""
-_WITNESSES = 0.25
-"""The share of the views that must see a point inside their silhouettes."""
+_WITNESSES = (0.7, 0.5, 0.3, 0.1)
+"""Shares of the views that must see a point, from the first that is tried to the least."""
 
 
 def _centres(cells: Tensor, resolution: int, bounds: Bounds) -> Tensor:
@@ -37,23 +37,23 @@ class Silhouettes:
     def __init__(self, store: PixelStore) -> None:
         count = len(store.frames)
         numbers = np.linspace(0, count - 1, min(count, _MOST_VIEWS)).round().astype(int)
-        self._views = [(store.frames[n].camera, _tiles_to_subject(store, n)) for n in numbers]
+        self._views = [(store.frames[n].camera, _gaps(store.alpha_mask(n))) for n in numbers]
 
     def carve(self, bounds: Bounds, resolution: int) -> Tensor:
-        """A boolean cube over the bounds: the cells that no silhouette rules out."""
+        """A cube over the bounds: the share of the views that see each cell, or 0 if one of them
+        sees it outside its silhouette."""
         if resolution <= _COARSE or resolution % 2:
-            mask = torch.ones((resolution,) * 3, dtype=torch.bool)
+            shares = torch.ones((resolution,) * 3)
         else:
-            mask = _split(self.carve(bounds, resolution // 2))
-        cells = mask.nonzero()
+            shares = _split(self.carve(bounds, resolution // 2))
+        cells = shares.nonzero()
         radius = math.sqrt(3) * bounds.radius / resolution
-        mask[cells.unbind(1)] = self._allow(_centres(cells, resolution, bounds), radius)
-        return mask
+        shares[cells.unbind(1)] = self._witness(_centres(cells, resolution, bounds), radius)
+        return shares
 
-    def _allow(self, points: Tensor, radius: float) -> Tensor:
-        """Which balls overlap the silhouette in every view that sees them, and in enough views."""
-        alive, witnesses = torch.arange(len(points)), torch.zeros(len(points))
-        allowed = torch.zeros(len(points), dtype=torch.bool)
+    def _witness(self, points: Tensor, radius: float) -> Tensor:
+        alive, shares = torch.arange(len(points)), torch.zeros(len(points))
+        views = torch.zeros(len(points))
         for camera, gaps in self._views:
             x, y, depth = camera.project(points)
             seen = _in_picture(camera, x, y)
@@ -61,40 +61,58 @@ class Silhouettes:
             gap = gaps.view(-1).index_select(0, torch.where(seen, tile, 0))
             # A ball off the axis covers more pixels than one on it: hence the 1.5.
             outside = seen & (gap * depth > 1.5 * radius * max(camera.fx, camera.fy))
-            witnesses += seen
+            views += seen
             if outside.any():
                 kept = (~outside).nonzero()[:, 0]
-                points, alive, witnesses = (
-                    v.index_select(0, kept) for v in (points, alive, witnesses)
-                )
-        allowed[alive] = witnesses >= _WITNESSES * len(self._views)
-        return allowed
+                points, alive, views = (v.index_select(0, kept) for v in (points, alive, views))
+        shares[alive] = views / len(self._views)
+        return shares.masked_fill_(shares < _WITNESSES[-1], 0)
+
+    def fit_inside(self, bounds: Bounds) -> bool:
+        """Whether the box lies behind every silhouette, to within a tile."""
+        for camera, gaps in self._views:
+            x, y = (gaps == 0).nonzero().flip(1).T * TILE + TILE / 2
+            rays = CameraStack([camera]).rays(torch.zeros(len(x), dtype=torch.int32), x, y)
+            slack = TILE / camera.fx * np.linalg.norm(camera.position - bounds.centre)
+            low, high = torch.tensor(bounds.low) - slack, torch.tensor(bounds.high) + slack
+            enter, leave = cross_box(*rays, low, high)
+            if (leave <= enter).any():
+                return False
+        return True
 
 
-def _tiles_to_subject(store: PixelStore, frame: int) -> Tensor:
+def _gaps(covered: np.ndarray) -> Tensor:
     """For each tile, the least number of pixels between it and the subject."""
-    covered = torch.from_numpy(store.alpha_mask(frame))[None].float()
-    gaps = torch.zeros_like(covered)
+    grown = torch.from_numpy(covered)[None].float()
+    gaps = 1 - grown
     for _ in range(12):
-        covered = torch.nn.functional.max_pool2d(covered, 3, stride=1, padding=1)
-        gaps += TILE * (1 - covered)
+        grown = torch.nn.functional.max_pool2d(grown, 3, stride=1, padding=1)
+        gaps += TILE * (1 - grown)
     return gaps[0]
 
 
 def fit_bounds(silhouettes: Silhouettes, bounds: Bounds) -> Bounds | None:
-    """The box round the silhouettes' hull. None if they do not enclose a subject."""
+    """The box round the silhouettes' hull. None if they do not enclose a subject.
+
+    Space that few views see is hardly carved, so it is taken in only if the silhouettes need it.
+    """
     cube, resolution = Bounds.around(bounds.centre, 2 * bounds.radius), 128
-    cells = silhouettes.carve(cube, resolution).nonzero()
-    if not len(cells):
+    shares = silhouettes.carve(cube, resolution)
+    if not shares.any():
         raise RaykilnError(
             "No point lies inside the silhouettes of all the images. Either an image is wholly "
             "transparent, or the poses are wrong: `raykiln inspect` draws them."
         )
-    low, high = cells.amin(0), cells.amax(0) + 1
-    if low.min() == 0 or high.max() == resolution:
-        return None
-    corners = cube.to_world(torch.stack([low, high]).double() / resolution * 2 - 1)
-    return Bounds(as_vector(corners[0]), as_vector(corners[1]))
+    for least in _WITNESSES:
+        cells = (shares >= least * shares.max()).nonzero()
+        low, high = cells.amin(0), cells.amax(0) + 1
+        if low.min() == 0 or high.max() == resolution:
+            return None
+        corners = cube.to_world(torch.stack([low, high]).double() / resolution * 2 - 1)
+        fitted = Bounds(as_vector(corners[0]), as_vector(corners[1]))
+        if silhouettes.fit_inside(fitted):
+            return fitted
+    return None
 
 
 def cells_in_view(cameras: Sequence[Camera], bounds: Bounds, resolution: int) -> Tensor:

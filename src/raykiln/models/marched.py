@@ -11,7 +11,7 @@ from raykiln.geometry.bounds import contract, cross_box
 from raykiln.geometry.camera import Rays
 from raykiln.models import losses
 from raykiln.models.field import Field
-from raykiln.models.model import Model, whole_spans
+from raykiln.models.model import TABLE, Model, whole_spans
 from raykiln.models.occupancy import Occupancy
 from raykiln.models.recipe import Recipe
 from raykiln.models.renderer import Staging, Traced
@@ -23,6 +23,7 @@ from raykiln.runtime.devices import Compute
 _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.7
 """The rate is level, then falls in a straight line to nothing over this share of the budget."""
+_DISTORTION_RAMP = 0.3
 _FEWEST_RAYS = 64
 
 
@@ -42,15 +43,20 @@ class Shaded(NamedTuple):
 class MarchedModel(Model):
     ray_count: Tensor
     batch_samples: Tensor
+    centre: Tensor
+    """Of the bounds. Kept on the device, so that no step has to copy it there."""
 
     def __init__(
         self, field: Field, recipe: Recipe, cells: Tensor, staging: Staging, compute: Compute
     ) -> None:
         super().__init__(field, staging, compute)
         self.recipe = recipe
+        self.distortion = recipe.learning.distortion
         self.occupancy = Occupancy(recipe.marching, staging.bounds, cells)
         self.register_buffer("batch_samples", torch.tensor(recipe.learning.first_batch))
         self.register_buffer("ray_count", (self.batch_samples // 128).clamp_min(_FEWEST_RAYS))
+        centre = torch.tensor(staging.bounds.centre, dtype=torch.float32)
+        self.register_buffer("centre", centre, persistent=False)
         self.to(compute.device)
         self._read_occupancy()
         self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
@@ -70,7 +76,7 @@ class MarchedModel(Model):
 
     def learning_rate(self, name: str, step: int, fraction: float) -> float:
         learning = self.recipe.learning
-        peak = learning.rate if name == "field.table" else learning.network_rate
+        peak = learning.rate if name == TABLE else learning.network_rate
         return peak * min(step / _WARM_UP_STEPS, (1 - fraction) / _DECAY_SHARE, 1)
 
     def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
@@ -78,6 +84,8 @@ class MarchedModel(Model):
         batch = round(learning.first_batch + (learning.batch - learning.first_batch) * fraction)
         self.batch_samples.fill_(batch)
         self.occupancy.refine(fraction)
+        # Brought in slowly: it would harden the first fog wherever that happened to be.
+        self.distortion = learning.distortion * min(fraction / _DISTORTION_RAMP, 1)
         if step >= self.round_steps:
             eagerness = 1 + 4 / (1 + (step / 300) ** 2)  # most cells empty early on
             count = self.recipe.marching.refresh * eagerness * batch * self.round_steps
@@ -100,7 +108,7 @@ class MarchedModel(Model):
         return inside & self.lattice.contains(contract(local, self.lattice.shell))
 
     def _local(self, rays: Rays) -> Rays:
-        return Rays(self.staging.bounds.to_local(rays.origins), rays.directions)
+        return Rays((rays.origins - self.centre) / self.staging.bounds.radius, rays.directions)
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
         shaded = self._shade(rays, spans.new_full((len(spans),), 0.5), spans, None)
@@ -116,10 +124,10 @@ class MarchedModel(Model):
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
         errors = seen - batch.targets
         loss = losses.huber(errors, learning.huber)
-        if learning.distortion:
+        if self.distortion:
             offsets, steps = shaded.samples
             spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
-            loss = loss + learning.distortion / self.lattice.steps * spread
+            loss = loss + self.distortion / self.lattice.steps * spread
         return (loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t)
 
     def _shade(self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None) -> Shaded:

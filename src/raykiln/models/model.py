@@ -16,6 +16,9 @@ from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import shrinking
 from raykiln.runtime.memory import table_zeros
 
+TABLE = "field.table"
+"""The name of a parameter that is trained as a hash table is."""
+
 
 class Model(nn.Module, ABC):
     """Its `state_dict` is all that rendering needs. Training adds `moments`.
@@ -94,7 +97,9 @@ class Model(nn.Module, ABC):
         if name not in self.moments:
             self.moments[name] = table_zeros((2, *value.shape), value.device)
         rate = self.learning_rate(name, step, fraction)
-        return self.moments[name], AdamStep.at(step, rate, self.betas, self.epsilon)
+        # A table's entry is touched seldom, so its momentum would be that of long ago.
+        betas = (0, self.betas[1]) if name == TABLE else self.betas
+        return self.moments[name], AdamStep.at(step, rate, betas, self.epsilon)
 
     def load_moments(self, moments: Mapping[str, Tensor]) -> None:
         for name, saved in moments.items():

@@ -22,12 +22,13 @@ class Occupancy(nn.Module):
     cells: Tensor
     """int32, rising: the cells that could hold anything. No other is ever occupied."""
     densities: Tensor
-    """For each of `cells`, a decaying maximum of local density × reach."""
+    """For each of `cells`, a decaying maximum of local density × how much steps have grown."""
     occupied: Tensor
     box: Tensor
     cursor: Tensor
     """The next of `cells` to look at."""
     step: Tensor
+    near: Tensor
     threshold: Tensor
     """The density under which a cell is empty."""
 
@@ -41,6 +42,7 @@ class Occupancy(nn.Module):
         self.register_buffer("box", torch.tensor(np.stack([-half, half]), dtype=torch.float32))
         self.register_buffer("cursor", torch.tensor(0))
         self.register_buffer("step", torch.tensor(recipe.first_step))
+        self.register_buffer("near", torch.tensor(recipe.first_near))
         self.register_buffer("threshold", torch.tensor(0.0))
         self._mark(cells, torch.ones(len(cells), dtype=torch.bool))
 
@@ -53,16 +55,21 @@ class Occupancy(nn.Module):
         if not self.bounds.unbounded:
             diagonal = np.linalg.norm(self.bounds.size) / self.bounds.radius
             return np.arange(min(math.ceil(diagonal / step), MAX_STEPS) + 1) * step
-        near, knee = self.recipe.near, max(self.recipe.growth_start, self.recipe.near)
+        near, knee = float(self.near), max(self.recipe.growth_start, self.recipe.first_near)
         # Even steps in s, where t = s up to the knee and 1/t falls linearly from there.
         end = 2 * knee - knee**2 / _FAR
         s = np.linspace(near, end, min(math.ceil((end - near) / step), MAX_STEPS) + 1)
         return np.where(s < knee, s, knee**2 / (2 * knee - s))
 
     def refine(self, fraction: float) -> None:
-        """Long steps find the surfaces cheaply; short ones then sharpen them."""
-        first, last = self.recipe.first_step, self.recipe.step
-        self.step.fill_(first * (last / first) ** min(fraction / self.recipe.refined_at, 1))
+        """Long steps find the surfaces cheaply; short ones then sharpen them.
+
+        Rays start far out at first. Otherwise each photo could be explained by a painting just in
+        front of its camera, which is where floaters come from.
+        """
+        recipe, done = self.recipe, min(fraction / self.recipe.refined_at, 1)
+        self.step.fill_(recipe.first_step * (recipe.step / recipe.first_step) ** done)
+        self.near.fill_(recipe.first_near + (recipe.near - recipe.first_near) * done**2)
 
     @torch.no_grad()
     def refresh(self, field: Field, count: int, step: int, random: np.random.Generator) -> None:
@@ -84,7 +91,10 @@ class Occupancy(nn.Module):
         unit = (cell_coordinates(cells, self.recipe.resolution) + inside.T) / self.recipe.resolution
         local = expand(unit, self.bounds.shell)
         density, _ = field.density(self.bounds.to_world(local))
-        return density * self.bounds.radius * reach(local)[:, 0]
+        far = reach(local)[:, 0]
+        # Steps grow with the square of the distance; close to, the factor undoes the field's own.
+        stretch = far * (far / self.recipe.growth_start**2).clamp_min(1)
+        return density * self.bounds.radius * stretch
 
     def _mark(self, cells: Tensor, occupied: Tensor) -> None:
         words, bits = cells >> 5, cells & 31

@@ -30,9 +30,11 @@ class Marching:
     step: float
     """At the end of training."""
     first_step: float
-    refined_at: float
-    """The fraction of the budget by which steps have shrunk from `first_step` to `step`."""
     near: float
+    """Where the rays of an unbounded scene start, at the end of training."""
+    first_near: float
+    refined_at: float
+    """The fraction of the budget by which the first step and near have become the last."""
     growth_start: float
     """In an unbounded scene, steps past this distance are even in disparity."""
     threshold: float

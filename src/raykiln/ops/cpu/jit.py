@@ -22,7 +22,7 @@ from raykiln.runtime.progress import note
 CHECKED = bool(numba.config.BOUNDSCHECK)
 
 _PACKAGE = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from raykiln\.([\w.]+) import (\w+)?", re.MULTILINE)
+_IMPORT = re.compile(r"^from raykiln\.((?:ops|geometry)[\w.]*) import (\w+)?", re.MULTILINE)
 # No "nnan" or "ninf": the comparisons that keep NaN from becoming an index must survive.
 _OPTIONS = {
     "_nrt": False,
