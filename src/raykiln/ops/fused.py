@@ -91,10 +91,10 @@ class Batch(NamedTuple):
     """(R,): the loss is the sum over rays of weight × the ray's loss."""
 
     def select(self, index: slice) -> "Batch":
-        return Batch(self.rays.select(index), *(tensor[index] for tensor in self[1:]))  # type: ignore[index]
+        return Batch(self.rays.select(index), *(tensor[index] for tensor in self[1:]))
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(part.to(device) for part in self))
+        return Batch(self.rays.to(device), *(tensor.to(device) for tensor in self[1:]))
 
 
 class Gradients(NamedTuple):

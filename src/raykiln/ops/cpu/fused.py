@@ -1,6 +1,7 @@
 """The fast path on a CPU: each thread takes its own rays through everything, packet by packet."""
 
 import queue
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,7 +64,7 @@ def _gradients(
     loss: Loss,
     share: float,
     results: Results,
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     """Gives how many samples were composited, and how many were backpropagated."""
     field, packet, tile = worker
     begin_backward(field.trunk)
@@ -84,7 +85,7 @@ def _gradients(
     return composited, filled
 
 
-def _floats(settings: tuple) -> tuple:
+def _floats(settings: Any) -> Any:
     """An int among them would compile the kernel again."""
     return type(settings)(*map(np.float32, settings))
 
