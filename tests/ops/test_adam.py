@@ -37,6 +37,18 @@ def test_twins_agree(compute, shape, seed):
     assert_near(moments, expected[1])
 
 
+def test_a_nan_gradient_shows_in_the_table_and_does_not_linger(compute):
+    layout, on = GridLayout(4, 9, 4, 32), {"device": compute.device}
+    points, counts = torch.rand(1, 3, 16, **on), torch.tensor([1], dtype=torch.int32, **on)
+    tables = torch.zeros(2, layout.entries, 4, **on)
+    for table, value in zip(tables, (torch.nan, 1.0), strict=True):
+        samples = SampleGradients(points, torch.full((1, 4, 16, 4), value, **on), counts)
+        moments = torch.zeros(2, layout.entries, 4, **on)
+        scatter_adam(table, layout, samples, moments, step(1), compute.backend)
+    assert tables[0].isnan().any()
+    assert torch.equal(tables[0].isnan(), tables[1] < 0)
+
+
 @pytest.mark.parametrize("threads", [1, 13])
 @given(counts=st.lists(st.integers(-5, 200), min_size=1, max_size=3), seed=seeds)
 def test_scattering_twins_agree(compute, threads, counts, seed):

@@ -46,10 +46,17 @@ class Silhouettes:
             shares = torch.ones((resolution,) * 3)
         else:
             shares = _split(self.carve(bounds, resolution // 2))
+            if 2 * bounds.radius / resolution < self._tile_size(bounds) / 3:
+                return shares  # the silhouettes are too rough to tell these cells apart
         cells = shares.nonzero()
         radius = math.sqrt(3) * bounds.radius / resolution
         shares[cells.unbind(1)] = self._witness(_centres(cells, resolution, bounds), radius)
         return shares
+
+    def _tile_size(self, bounds: Bounds) -> float:
+        """What a tile typically covers at the box's centre, in world units."""
+        pixels = [np.linalg.norm(c.position - bounds.centre) / c.fx for c, _ in self._views]
+        return TILE * float(np.median(pixels))
 
     def _witness(self, points: Tensor, radius: float) -> Tensor:
         alive, shares = torch.arange(len(points)), torch.zeros(len(points))
@@ -70,11 +77,11 @@ class Silhouettes:
 
     def fit_inside(self, bounds: Bounds) -> bool:
         """Whether the box lies behind every silhouette, to within a tile."""
+        slack = self._tile_size(bounds)
+        low, high = torch.tensor(bounds.low) - slack, torch.tensor(bounds.high) + slack
         for camera, gaps in self._views:
             x, y = (gaps == 0).nonzero().flip(1).T * TILE + TILE / 2
             rays = CameraStack([camera]).rays(torch.zeros(len(x), dtype=torch.int32), x, y)
-            slack = TILE / camera.fx * np.linalg.norm(camera.position - bounds.centre)
-            low, high = torch.tensor(bounds.low) - slack, torch.tensor(bounds.high) + slack
             enter, leave = cross_box(*rays, low, high)
             if (leave <= enter).any():
                 return False

@@ -85,8 +85,9 @@ def test_a_run_moves_between_the_cpu_and_the_gpu_kernels(cuda, tiny_scene, tmp_p
     with monkeypatch.context() as patch:
         patch.setattr("raykiln.api.train.choose_compute", lambda *_: cuda)
         moved = raykiln.train(tiny_scene, first, steps=42, **options)
-    stayed = raykiln.train(tiny_scene, second, steps=42, **options)
-    assert (moved.backend, stayed.backend) == ("cuda", "cpu")
+    # The reference, like the GPU's kernels and unlike the CPU's, backpropagates every sample.
+    stayed = raykiln.train(tiny_scene, second, steps=42, backend="reference", **options)
+    assert (moved.backend, stayed.backend) == ("cuda", "reference")
     assert moved.train_psnr == pytest.approx(stayed.train_psnr, abs=0.1)
     ours, theirs = (RunFolder(run).read("field").tensors for run in (first, second))
     assert_near_in_half(ours["model.field.table"], theirs["model.field.table"], 0.01)

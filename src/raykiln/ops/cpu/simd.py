@@ -106,7 +106,10 @@ def _define_arithmetic(name: str, on_floats: str, on_integers: str) -> None:
 
 def _define_comparison(function: Any, symbol: str) -> None:
     def emit(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
-        return (builder.fcmp_ordered if is_float else builder.icmp_signed)(symbol, a, b)
+        if not is_float:
+            return builder.icmp_signed(symbol, a, b)
+        # As in Python, NaN is unequal to everything, and neither less nor greater.
+        return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
 
     _define_operator([function], emit, True)
 
