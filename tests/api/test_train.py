@@ -69,6 +69,14 @@ def test_test_views_never_reach_training(tiny_scene, run, tmp_path):
     assert_same_state(run, tmp_path / "other")
 
 
+def test_a_run_trained_from_one_file_is_scored_on_that_file(tiny_scene, tmp_path):
+    data = shutil.copytree(tiny_scene, tmp_path / "data")
+    listing = json.loads((data / "transforms_train.json").read_text())
+    (data / "few.json").write_text(json.dumps({**listing, "frames": listing["frames"][:16]}))
+    raykiln.train(data / "few.json", tmp_path / "run", steps=1, **SMALL)
+    assert raykiln.evaluate(tmp_path / "run").views == 2
+
+
 def test_a_seconds_budget_is_a_total_that_can_be_extended(tiny_scene, tmp_path):
     first = raykiln.train(tiny_scene, tmp_path, seconds=0.2, **SMALL)
     again = raykiln.train(tiny_scene, tmp_path, **SMALL)

@@ -66,9 +66,7 @@ def tune(
         tuned = tune_tree(octree, stage.renderer, training, validation, settings.seconds, stop)
         del training, stage
         cameras = tuple(frame.camera for frame in scene.split("train"))
-        staging = dataclasses.replace(
-            octree.staging, cameras=cameras, data=str(scene.root.resolve())
-        )
+        staging = dataclasses.replace(octree.staging, cameras=cameras, data=scene.location)
         report = save(out, dataclasses.replace(tuned.tree, staging=staging), started)
     if stop.signal_number:
         raise Interrupted(f"Stopped early. The best tree so far is in {out}.", stop.signal_number)

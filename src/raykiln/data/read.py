@@ -85,6 +85,7 @@ def read_scene_quietly(path: Path, settings: DataSettings) -> Scene:
         points=listing.points,
         skipped=tuple(view.listed for view in listing.views if version not in view.images),
         assumptions=tuple(notes),
+        file=None if path.is_dir() else path,
     )
 
 

@@ -55,5 +55,13 @@ class Scene:
     assumptions: tuple[str, ...] = ()
     """What the reader had to assume, in words for the user."""
 
+    file: Path | None = None
+    """The transforms file, if that was named in place of the folder."""
+
+    @property
+    def location(self) -> str:
+        """The absolute path from which the same scene is read again."""
+        return str((self.file or self.root).resolve())
+
     def split(self, name: str) -> list[Frame]:
         return [frame for frame in self.frames if frame.split == name]

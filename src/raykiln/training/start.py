@@ -48,7 +48,7 @@ def begin(job: Job) -> tuple[Trainer, RunDefinition]:
     if not team.leads:
         return _restore(job, SavedRun(job.folder, team.share(None)))
     cameras = tuple(frame.camera for frame in job.store.frames)
-    data = str(scene.root.resolve()), values_of(settings, DataSettings)
+    data = scene.location, values_of(settings, DataSettings)
     staging = Staging(scene.bounds, scene.up, cameras, *data)
     torch.manual_seed(settings.seed)
     effort = Effort.of(budget.seconds and budget.seconds * team.size, budget.steps, job.compute)
@@ -90,7 +90,7 @@ def _restore(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
             f"that it was trained on, from {saved.staging.data}. Give another --out."
         )
     model = saved.model(job.compute, job.field)
-    model.staging = dataclasses.replace(model.staging, data=str(root.resolve()))
+    model.staging = dataclasses.replace(model.staging, data=job.scene.location)
     model.load_moments(saved.moments)
     drawer = drawer_for(job.store, job.scene.background)
     drawer.errors.copy_(saved.tile_errors)
