@@ -46,8 +46,6 @@ class Silhouettes:
             shares = torch.ones((resolution,) * 3)
         else:
             shares = _split(self.carve(bounds, resolution // 2))
-            if 2 * bounds.radius / resolution < self._tile_size(bounds) / 3:
-                return shares  # the silhouettes are too rough to tell these cells apart
         cells = shares.nonzero()
         radius = math.sqrt(3) * bounds.radius / resolution
         shares[cells.unbind(1)] = self._witness(_centres(cells, resolution, bounds), radius)
