@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from raykiln.api.fewshot import fewshot_eval, fewshot_train
+from raykiln.api.fewshot_eval import fewshot_eval
+from raykiln.api.fewshot_train import fewshot_train
 
 
 class Row(NamedTuple):

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from raykiln.api.demo import demo as demo
     from raykiln.api.doctor import doctor as doctor
     from raykiln.api.evaluate import evaluate as evaluate
-    from raykiln.api.fewshot import fewshot_eval as fewshot_eval
-    from raykiln.api.fewshot import fewshot_predict as fewshot_predict
-    from raykiln.api.fewshot import fewshot_train as fewshot_train
-    from raykiln.api.fewshot import gen_tasks as gen_tasks
+    from raykiln.api.fewshot_eval import fewshot_eval as fewshot_eval
+    from raykiln.api.fewshot_predict import fewshot_predict as fewshot_predict
+    from raykiln.api.fewshot_train import fewshot_train as fewshot_train
+    from raykiln.api.gen_tasks import gen_tasks as gen_tasks
     from raykiln.api.inspect import inspect as inspect
     from raykiln.api.load import load as load
     from raykiln.api.mesh import mesh as mesh
@@ -35,12 +35,12 @@ if TYPE_CHECKING:
     from raykiln.models.field import Field as Field
 
 # Imported on first use, since they bring PyTorch with them.
-_VERBS = "bake compress demo doctor evaluate inspect load mesh poses render train tune view"
+_VERBS = (
+    "bake compress demo doctor evaluate fewshot_eval fewshot_predict fewshot_train gen_tasks "
+    "inspect load mesh poses render train tune view"
+)
 _HOMES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
-    **dict.fromkeys(
-        ("fewshot_eval", "fewshot_predict", "fewshot_train", "gen_tasks"), "api.fewshot"
-    ),
     "Camera": "geometry.camera",
     "Field": "models.field",
 }

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from raykiln.api.fewshot import fewshot_train
+from raykiln.api.fewshot_train import fewshot_train
 from raykiln.data.demo import demo_camera
 from raykiln.data.demo.materials import Material, plain
 from raykiln.data.demo.shapes import Box, Cylinder, Sphere

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from raykiln import RaykilnError
-from raykiln.api.fewshot import fewshot_eval, fewshot_predict, fewshot_train
+from raykiln.api.fewshot_eval import fewshot_eval
+from raykiln.api.fewshot_predict import fewshot_predict
+from raykiln.api.fewshot_train import fewshot_train
 from raykiln.cli.main import main
 from raykiln.errors import Interrupted
 from raykiln.fewshot.run import Run

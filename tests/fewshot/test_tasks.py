@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raykiln import RaykilnError
-from raykiln.api.fewshot import gen_tasks
+from raykiln.api.gen_tasks import gen_tasks
 from raykiln.fewshot.scoring import mean_and_interval
 from raykiln.fewshot.tasks import Shape, numbered_task, turn_classes
 

@@ -4,7 +4,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from raykiln.api.octree_files import OctreeReport, open_run, output_path, save
+from raykiln.api.load import open_run
+from raykiln.api.octree_files import OctreeReport, output_path, save
 from raykiln.models.renderer import Renderer
 from raykiln.octree.bake import bake_model
 from raykiln.settings.bake import BakeSettings

@@ -6,9 +6,11 @@ from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.models.field import Field
+from raykiln.models.model import Model
 from raykiln.models.renderer import Renderer, Staging
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_compute
+from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.data import DataSettings
 from raykiln.training.saved import SavedRun
 
@@ -25,6 +27,15 @@ def load(
     if path.is_file() and path == RunFolder(path.parent).checkpoint:
         path = path.parent
     return SavedRun(RunFolder(path)).model(compute, field).eval()
+
+
+def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Model:
+    model = run
+    if isinstance(run, str | Path) and (Path(run).is_dir() or Path(run).suffix.lower() != ".npz"):
+        model = load(run, device=settings.device, backend=settings.backend)
+    if not isinstance(model, Model):
+        raise RaykilnError("This needs a run, not an octree. Give the run's folder.")
+    return model
 
 
 def scene_of(staging: Staging, data: str | Path | None) -> Scene:

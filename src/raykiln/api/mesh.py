@@ -1,6 +1,5 @@
 """Export a run as a coloured mesh or a point cloud."""
 
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +7,10 @@ from typing import Any
 
 import torch
 
-from raykiln.api.load import load
+from raykiln.api.load import open_run
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.export.mesh.extract import extract_mesh
 from raykiln.export.mesh.formats import WRITERS, write_mesh
-from raykiln.models.model import Model
 from raykiln.models.renderer import Renderer
 from raykiln.settings.mesh import MeshSettings
 
@@ -37,11 +35,7 @@ def mesh(run: str | Path | Renderer, out: str | Path, **options: Any) -> MeshRep
     if out.suffix.lower() not in WRITERS or out.is_dir():
         raise RaykilnError(f"--out takes a .ply, .obj or .glb file, not {out}.")
     import_extra("skimage", "mesh")
-    model = run
-    if isinstance(run, str | os.PathLike):
-        model = load(run, device=settings.device, backend=settings.backend)
-    if not isinstance(model, Model):
-        raise RaykilnError("A mesh is made from a run, not an octree. Give the run's folder.")
+    model = open_run(run, settings)
     with torch.no_grad():
         found = extract_mesh(model, settings)
     write_mesh(out, found.mesh)

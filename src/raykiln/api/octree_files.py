@@ -4,14 +4,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from raykiln.api.load import load
 from raykiln.errors import RaykilnError
-from raykiln.models.model import Model
-from raykiln.models.renderer import Renderer
 from raykiln.octree.npz import read_octree, write_octree
 from raykiln.octree.tree import Octree
 from raykiln.runs.files import replacing
-from raykiln.settings.compute import ComputeSettings
 
 
 @dataclass(frozen=True)
@@ -50,15 +46,6 @@ def open_tree(path: str | Path) -> Octree:
     if not (tree.density > 0).any():
         raise RaykilnError(f"{path} is empty: none of its leaves has any density.")
     return tree
-
-
-def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Model:
-    model = run
-    if isinstance(run, str | Path) and (Path(run).is_dir() or Path(run).suffix.lower() != ".npz"):
-        model = load(run, device=settings.device, backend=settings.backend)
-    if not isinstance(model, Model):
-        raise RaykilnError("This needs a run, not an octree. Give the run's folder.")
-    return model
 
 
 def save(out: Path, tree: Octree, started: float) -> OctreeReport:

@@ -13,7 +13,7 @@ import torch
 
 from raykiln.api.poses import ensure_posed
 from raykiln.data.read import read_scene
-from raykiln.errors import Interrupted, RaykilnError
+from raykiln.errors import RaykilnError
 from raykiln.models.field import Field
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import MetricsLog
@@ -139,8 +139,4 @@ def _run(job: Job, trainer: Trainer, definition: RunDefinition, watchers: list[C
         trainer.run([saver, *watchers], stop)
         if trainer.progress.fraction < 1:
             save()
-            raise Interrupted(
-                f"Stopped at step {trainer.progress.step}, and saved in {job.folder.path}. "
-                "The same command resumes.",
-                stop.signal_number,
-            )
+            raise job.folder.interrupted(trainer.progress.step, stop.signal_number)

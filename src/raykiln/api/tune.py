@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raykiln.api.load import scene_of
-from raykiln.api.octree_files import OctreeReport, open_run, open_tree, output_path, save
+from raykiln.api.load import open_run, scene_of
+from raykiln.api.octree_files import OctreeReport, open_tree, output_path, save
 from raykiln.errors import Interrupted, RaykilnError
 from raykiln.models.renderer import WHITE, Renderer
 from raykiln.octree.goals import BYTES_PER_TILE, Stage, gather_goals

@@ -11,7 +11,7 @@ from raykiln.settings.fewshot import FewshotEvalSettings, FewshotSettings
 from raykiln.settings.values import flag
 
 if TYPE_CHECKING:
-    from raykiln.api.fewshot import FewshotScore
+    from raykiln.api.fewshot_eval import FewshotScore
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ def _summary(score: "FewshotScore") -> str:
 
 def _train(arguments: Sequence[str]) -> None:
     command = parse(Train, "fewshot train", arguments)
-    from raykiln.api.fewshot import fewshot_train
+    from raykiln.api.fewshot_train import fewshot_train
 
     options = _typed(command, FewshotSettings, arguments)
     report = fewshot_train(command.data, command.out, cnfg=command.cnfg, **options)
@@ -82,7 +82,7 @@ def _train(arguments: Sequence[str]) -> None:
 
 def _eval(arguments: Sequence[str]) -> None:
     command = parse(Eval, "fewshot eval", arguments)
-    from raykiln.api.fewshot import fewshot_eval
+    from raykiln.api.fewshot_eval import fewshot_eval
 
     options = _typed(command, FewshotEvalSettings, arguments)
     report = fewshot_eval(command.run, command.data, cnfg=command.cnfg, **options)
@@ -91,7 +91,7 @@ def _eval(arguments: Sequence[str]) -> None:
 
 def _predict(arguments: Sequence[str]) -> None:
     command = parse(Predict, "fewshot predict", arguments)
-    from raykiln.api.fewshot import fewshot_predict
+    from raykiln.api.fewshot_predict import fewshot_predict
 
     report = fewshot_predict(command.run, command.support, command.images, device=command.device)
     lines = [f"{row.image}\t{row.label}\t{row.probability:.3f}" for row in report.predictions]

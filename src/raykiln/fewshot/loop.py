@@ -3,7 +3,6 @@
 import statistics
 from contextlib import closing
 
-from raykiln.errors import Interrupted
 from raykiln.fewshot.pictures import ClassImages
 from raykiln.fewshot.run import Run
 from raykiln.fewshot.scoring import Score, score
@@ -46,11 +45,7 @@ def train_to_the_end(trainer: Trainer, val: ClassImages, shape: Shape, folder: R
             _validate(trainer, val, shape, bar)
         _save(trainer, folder)
     if run.fraction < 1:
-        raise Interrupted(
-            f"Stopped at step {progress.step}, and saved in {folder.path}. "
-            "The same command resumes.",
-            stop.signal_number,
-        )
+        raise folder.interrupted(progress.step, stop.signal_number)
 
 
 def _save(trainer: Trainer, folder: RunFolder) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 
 import filelock
 
-from raykiln.errors import RaykilnError
+from raykiln.errors import Interrupted, RaykilnError
 from raykiln.runs.checkpoint import Checkpoint, read_checkpoint
+from raykiln.runtime.progress import note
 from raykiln.settings.values import flag
 
 
@@ -65,3 +66,14 @@ class RunFolder:
                 f"Cannot resume {self.checkpoint}: {'; '.join(conflicts)}. "
                 "Give the run's settings, or another --out."
             )
+
+    def note_resuming(self, step: int, seconds: float, fraction: float) -> None:
+        reached = f"step {step}, after {seconds:.0f} s"
+        if fraction < 1:
+            note(f"Resuming {self.path} at {reached}.")
+        else:
+            note(f"{self.path} is finished at {reached}. A larger --seconds or --steps extends it.")
+
+    def interrupted(self, step: int, signal_number: int) -> Interrupted:
+        message = f"Stopped at step {step}, and saved in {self.path}. The same command resumes."
+        return Interrupted(message, signal_number)

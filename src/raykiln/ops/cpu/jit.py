@@ -37,8 +37,9 @@ def _sources(path: Path, found: dict[Path, str]) -> dict[Path, str]:
         found[path] = path.read_text(encoding="utf-8")
         for module, name in _IMPORT.findall(found[path]):
             imported = _PACKAGE.joinpath(*module.split("."))
-            _sources(imported.with_suffix(".py"), found)
-            _sources(imported / f"{name}.py", found)
+            for stem in (imported, imported / name):
+                _sources(stem.with_suffix(".py"), found)
+                _sources(stem / "__init__.py", found)
     return found
 
 
