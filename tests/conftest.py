@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import raykiln
+from raykiln.models.hull import Silhouettes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -15,6 +16,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_plugins = ["tests.scenes"]
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _carve_each_hull_once():
+    """Dozens of tests start a run on one scene, and its hull would be most of their time."""
+    carve, known = Silhouettes.carve, {}
+
+    def remembering(self, *grid):
+        key = repr([(camera.to_json(), gaps.tolist()) for camera, gaps in self._views]), *grid
+        if key not in known:
+            known[key] = carve(self, *grid)
+        return known[key].clone()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Silhouettes, "carve", remembering)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from raykiln.data.scene import Frame
 from raykiln.geometry.bounds import Bounds, contract
 from raykiln.geometry.camera import Camera
 from raykiln.models.hull import Silhouettes, cells_in_view, fit_bounds
+from raykiln.models.occupancy import numbered
+from raykiln.ops.march import cell_numbers
 
 CENTRE, RADIUS = torch.tensor([0.3, -0.2, 0.1]), 0.5
 GENEROUS = Bounds.around((0, 0, 0), 1.5)
@@ -47,6 +49,11 @@ def test_the_hull_holds_the_subject_and_little_else(frames):
         mask, bounds, CENTRE + RADIUS * torch.nn.functional.normalize(torch.randn(2000, 3))
     ).all()
     assert mask.float().mean() < 0.5
+
+
+def test_a_cube_of_booleans_becomes_rising_cell_numbers():
+    mask = torch.rand(24, 24, 24) < 0.1
+    assert torch.equal(numbered(mask), cell_numbers(mask.nonzero().int(), 24).sort().values)
 
 
 def test_silhouettes_that_enclose_nothing_leave_the_bounds_alone(frames):

@@ -10,7 +10,10 @@ import torch
 import raykiln
 from raykiln import RaykilnError
 from raykiln.cli.main import main
+from raykiln.models.grid_field import GridField
 from raykiln.models.grid_model import GridModel
+from raykiln.octree import sight
+from raykiln.octree import tune as tuning
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.faults import Uploader
 
@@ -54,6 +57,36 @@ def test_rendering_goes_on_in_smaller_chunks(tiny_run, monkeypatch):
     assert asked == [4096, 2048] + [1024] * 8
 
 
+def test_baking_and_tuning_go_on_in_smaller_chunks(tiny_run, tmp_path, monkeypatch, capsys):
+    def limit(owner, name, count, most):
+        real = getattr(owner, name)
+
+        def limited(*arguments):
+            if count(*arguments) > most:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, limited)
+
+    whole = raykiln.bake(tiny_run, tmp_path / "whole.npz", resolution=16, device="cpu")
+    limit(GridField, "density", lambda _, points: len(points), 500)
+    limit(sight, "weigh", lambda _, rays, *__: len(rays.origins), 200)
+    limit(tuning, "trace", lambda _, rays, __: len(rays.origins), 64 * 64)
+    parts = raykiln.bake(tiny_run, tmp_path / "parts.npz", resolution=16, device="cpu")
+    assert parts.leaves == whole.leaves
+    before, after = (raykiln.evaluate(tree.out).psnr for tree in (whole, parts))
+    assert after == pytest.approx(before, abs=0.1)
+    assert raykiln.tune(parts.out, parts.out, device="cpu").gain > 0
+    warnings = capsys.readouterr().err
+    assert all(f"{unit} at a time" in warnings for unit in ("voxels", "tiles of rays"))
+
+
+def test_any_command_explains_a_device_fault(tiny_run, tmp_path, monkeypatch, capsys):
+    limit_rays(monkeypatch, "trace_chunk", 0)
+    assert main(["eval", str(tiny_run), "--out", str(tmp_path), "--device", "cpu"]) == 2
+    assert "The device failed: CUDA out of memory. Close" in capsys.readouterr().err
+
+
 def test_memory_that_no_batch_fits_in_is_one_message(tiny_scene, tmp_path, monkeypatch):
     limit_rays(monkeypatch, "gradients", 0)
     with pytest.raises(RaykilnError, match=r"out of memory.*--device cpu"):
@@ -64,6 +97,8 @@ def test_a_failed_pinned_allocation_uses_ordinary_memory(capsys):
     copies = []
 
     class Unpinnable:
+        is_cpu = True
+
         def pin_memory(self):
             copies.append("pin")
             raise RuntimeError("CUDA error: out of memory")

@@ -58,6 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         importlib.import_module(f"raykiln.cli.{name}").main(arguments)
     except RaykilnError as error:
         return _fail(str(error))
+    except RuntimeError as error:
+        from raykiln.runtime.faults import explain_fault, is_device_fault
+
+        if not is_device_fault(error):
+            raise
+        return _fail(explain_fault(error))
     except BrokenPipeError:  # the reader, such as head, has seen enough
         return 1
     except OSError as error:

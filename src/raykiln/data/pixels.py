@@ -21,7 +21,7 @@ Array = TypeVar("Array", np.ndarray, Tensor)
 
 # One pixel as one little-endian word, so that alpha is its top byte.
 _WORD = np.dtype("<u4")
-_IGNORED_WORD = int.from_bytes(bytes(IGNORED), "little")
+IGNORED_WORD = int.from_bytes(bytes(IGNORED), "little")
 _FAINTEST, _OPAQUE = 1 << 24, 255 << 24
 _DECODING_COPIES = 3
 """How many times its own size an image takes while it is being decoded."""
@@ -38,9 +38,9 @@ def read_frame(frame: Frame) -> np.ndarray:
     size = frame.camera.width, frame.camera.height
     image = np.ascontiguousarray(read_image(frame.image, size))
     words = image.view(_WORD)[..., 0]
-    words[words == _IGNORED_WORD] = 0
+    words[words == IGNORED_WORD] = 0
     if frame.mask:
-        words[~frame.kept_pixels()] = _IGNORED_WORD
+        words[~frame.kept_pixels()] = IGNORED_WORD
     return image
 
 
@@ -64,8 +64,9 @@ class PixelStore:
                 f"{-(-least // 10**6)}MB, or raise --downscale."
             )
         spare = memory_bytes - self.tile_count * Tiles.BYTES_EACH
-        fits = spare >= self._decoding_bytes
-        self._source = self._load(spare) if fits else self._open_cache(memory_bytes)
+        self.is_resident = spare >= self._decoding_bytes
+        """Whether every window is the same: all of the tiles."""
+        self._source = self._load(spare) if self.is_resident else self._open_cache(memory_bytes)
         self.has_alpha = bool(self._transparent.any())
 
     def window(self, turn: int) -> Tiles:
@@ -141,7 +142,7 @@ class PixelStore:
 def _survey(tiles: np.ndarray) -> tuple[np.ndarray, bool]:
     """Which tiles may show the subject, and whether any pixel is transparent."""
     words = tiles.view(_WORD).reshape(-1, TILE * TILE)
-    ignored = words == _IGNORED_WORD
+    ignored = words == IGNORED_WORD
     if ignored.any():  # anything may be behind a mask
         words = np.where(ignored, _OPAQUE, words)
     return words.max(1) >= _FAINTEST, bool(words.min() < _OPAQUE)

@@ -92,7 +92,7 @@ class Camera:
     def project(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Pixel x, y and z-depth of world points (N, 3). x is NaN where the lens cannot see."""
         pose = points.new_tensor(self.world_from_camera)
-        local = (points - pose[:3, 3]) @ pose[:3, :3]
+        local = (pose[:3, :3].T @ (points - pose[:3, 3]).T).T  # each axis contiguous
         x, y = direction_to_plane(local, self.lens)
         return x * self.fx + self.cx, y * self.fy + self.cy, local[:, 2]
 
@@ -108,7 +108,7 @@ class Camera:
 class CameraStack:
     """Many cameras side by side, for rays that each come from a different one."""
 
-    def __init__(self, cameras: Sequence[Camera]) -> None:
+    def __init__(self, cameras: Sequence[Camera], device: torch.device | str = "cpu") -> None:
         rows = [
             (
                 *camera.world_from_camera[:3].T.flat,
@@ -117,7 +117,7 @@ class CameraStack:
             )
             for camera in cameras
         ]
-        self._columns = torch.tensor(rows, dtype=torch.float32).T.contiguous()
+        self._columns = torch.tensor(rows, dtype=torch.float32, device=device).T.contiguous()
 
     def rays(self, frames: Tensor, x: Tensor, y: Tensor) -> Rays:
         """Rays through the pixel positions (x, y) of the cameras numbered `frames`, all (N,)."""

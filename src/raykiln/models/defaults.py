@@ -67,6 +67,7 @@ def _marching(bounds: Bounds, pixel: float, distance: float, near: float, size: 
         resolution=128,
         step=step,
         first_step=max(step, 0.05 if bounds.unbounded else 0.02),
+        render_share=0.6,
         refined_at=0.5,
         near=near if bounds.unbounded else 0.0,
         first_near=max(near, 0.65 * distance) if bounds.unbounded else 0.0,

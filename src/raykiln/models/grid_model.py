@@ -27,7 +27,7 @@ class GridModel(MarchedModel):
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
         radius = self.staging.bounds.radius
-        sums = self._fast.render(self._local(rays), spans / radius, self.lattice, self.cutoffs)
+        sums = self._fast.render(self._local(rays), spans / radius, *self.render_pace)
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * radius)
 
     def learned(self) -> dict[str, nn.Parameter]:
@@ -39,8 +39,7 @@ class GridModel(MarchedModel):
         return self._fast.gradients(
             batch._replace(rays=self._local(batch.rays)),
             whole_spans(len(batch.jitter), self.compute.device),
-            self.lattice,
-            self.cutoffs,
+            *self.pace,
             Loss(learning.huber, self.distortion, learning.near_fade),
             learning.backward_share,
         )

@@ -12,9 +12,12 @@ from raykiln.data.tiles import TILE
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector, cross_box, expand
 from raykiln.geometry.camera import Camera, CameraStack
+from raykiln.runtime.threads import run_ranges
 
 _COARSE = 32
 """Cubes are carved at about this resolution first, then only their survivors are split."""
+_CHUNK = 30_000
+"""Points at once: they stay in cache, and PyTorch leaves them to one thread."""
 _MOST_VIEWS = 64
 """More silhouettes than this would add time and take away little."""
 _WITNESSES = (0.7, 0.5, 0.3, 0.1)
@@ -48,7 +51,12 @@ class Silhouettes:
             shares = _split(self.carve(bounds, resolution // 2))
         cells = shares.nonzero()
         radius = math.sqrt(3) * bounds.radius / resolution
-        shares[cells.unbind(1)] = self._witness(_centres(cells, resolution, bounds), radius)
+
+        def witness(start: int, stop: int) -> None:
+            part = cells[start:stop].T.contiguous()
+            shares[part.unbind()] = self._witness(_centres(part.T, resolution, bounds), radius)
+
+        run_ranges(witness, len(cells), _CHUNK)
         return shares
 
     def _tile_size(self, bounds: Bounds) -> float:
@@ -57,21 +65,17 @@ class Silhouettes:
         return TILE * float(np.median(pixels))
 
     def _witness(self, points: Tensor, radius: float) -> Tensor:
-        alive, shares = torch.arange(len(points)), torch.zeros(len(points))
-        views = torch.zeros(len(points))
+        views, clearance = torch.zeros(2, len(points))
         for camera, gaps in self._views:
             x, y, depth = camera.project(points)
             seen = _in_picture(camera, x, y)
             tile = (y / TILE).int() * gaps.shape[1] + (x / TILE).int()
-            gap = gaps.view(-1).index_select(0, torch.where(seen, tile, 0))
-            # A ball off the axis covers more pixels than one on it: hence the 1.5.
-            outside = seen & (gap * depth > 1.5 * radius * max(camera.fx, camera.fy))
+            gap = gaps.view(-1).index_select(0, tile * seen) * seen
+            clearance.clamp_min_(gap * depth / max(camera.fx, camera.fy))
             views += seen
-            if outside.any():
-                kept = (~outside).nonzero()[:, 0]
-                points, alive, views = (v.index_select(0, kept) for v in (points, alive, views))
-        shares[alive] = views / len(self._views)
-        return shares.masked_fill_(shares < _WITNESSES[-1], 0)
+        shares = views / len(self._views)
+        # A ball off the axis covers more pixels than one on it: hence the 1.5.
+        return shares.masked_fill_((clearance > 1.5 * radius) | (shares < _WITNESSES[-1]), 0)
 
     def fit_inside(self, bounds: Bounds) -> bool:
         """Whether the box lies behind every silhouette, to within a tile."""

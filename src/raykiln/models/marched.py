@@ -17,7 +17,7 @@ from raykiln.models.recipe import Recipe
 from raykiln.models.renderer import Staging, Traced
 from raykiln.ops.composite import composite, owners_of
 from raykiln.ops.fused import Batch, Cutoffs
-from raykiln.ops.march import Samples, march
+from raykiln.ops.march import Lattice, Samples, march
 from raykiln.runtime.devices import Compute
 
 _WARM_UP_STEPS = 20
@@ -25,6 +25,13 @@ _DECAY_SHARE = 0.7
 """The rate is level, then falls in a straight line to nothing over this share of the budget."""
 _DISTORTION_RAMP = 0.3
 _FEWEST_RAYS = 64
+
+
+class Pace(NamedTuple):
+    """Where rays take samples, and which of them count."""
+
+    lattice: Lattice
+    cutoffs: Cutoffs
 
 
 class Shaded(NamedTuple):
@@ -62,9 +69,14 @@ class MarchedModel(Model):
         self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
 
     def _read_occupancy(self) -> None:
-        self.lattice = self.occupancy.lattice()
-        faintest = float(self.occupancy.threshold * self.occupancy.step)
-        self.cutoffs = Cutoffs(self.recipe.marching.cull * faintest, self.recipe.learning.stop)
+        self.pace = self._pace(float(self.occupancy.step))
+        self.render_pace = self._pace(
+            float(self.occupancy.step) * self.recipe.marching.render_share
+        )
+
+    def _pace(self, step: float) -> Pace:
+        faintest = self.recipe.marching.cull * float(self.occupancy.threshold) * step
+        return Pace(self.occupancy.lattice(step), Cutoffs(faintest, self.recipe.learning.stop))
 
     @property
     def step(self) -> float:
@@ -103,15 +115,16 @@ class MarchedModel(Model):
             self.field.density(batch.rays.origins)
 
     def occupied(self, points: Tensor) -> Tensor:
-        local, (low, high) = self.staging.bounds.to_local(points), self.lattice.box
-        inside = ((local >= low) & (local <= high)).all(-1)
-        return inside & self.lattice.contains(contract(local, self.lattice.shell))
+        local, lattice = self.staging.bounds.to_local(points), self.pace.lattice
+        inside = ((local >= lattice.box[0]) & (local <= lattice.box[1])).all(-1)
+        return inside & lattice.contains(contract(local, lattice.shell))
 
     def _local(self, rays: Rays) -> Rays:
         return Rays((rays.origins - self.centre) / self.staging.bounds.radius, rays.directions)
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
-        shaded = self._shade(rays, spans.new_full((len(spans),), 0.5), spans, None)
+        jitter = spans.new_full((len(spans),), 0.5)
+        shaded = self._shade(rays, jitter, spans, None, self.render_pace)
         t = shaded.t[:, None] * self.staging.bounds.radius
         sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
@@ -119,7 +132,7 @@ class MarchedModel(Model):
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor, int]:
         learning = self.recipe.learning
         spans = whole_spans(len(batch.jitter), self.compute.device)
-        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames)
+        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.pace)
         # Summing each sample's lead over the background also accounts for the light left over.
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
         errors = seen - batch.targets
@@ -127,20 +140,22 @@ class MarchedModel(Model):
         if self.distortion:
             offsets, steps = shaded.samples
             spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
-            loss = loss + self.distortion / self.lattice.steps * spread
+            loss = loss + self.distortion / self.pace.lattice.steps * spread
         return (loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t)
 
-    def _shade(self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None) -> Shaded:
+    def _shade(
+        self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, pace: Pace
+    ) -> Shaded:
         """Density is found twice: without a graph for all samples, then for the visible ones."""
-        backend, stop = self.compute.backend, self.cutoffs.transmittance
+        backend, stop = self.compute.backend, pace.cutoffs.transmittance
         local_spans = spans / self.staging.bounds.radius
-        samples = march(self._local(rays), jitter, local_spans, self.lattice, backend)
+        samples = march(self._local(rays), jitter, local_spans, pace.lattice, backend)
         with torch.no_grad():
-            alphas, *_ = self._alphas(rays, jitter, samples)
-            alphas = torch.where(alphas < self.cutoffs.alpha, 0, alphas)
+            alphas, *_ = self._alphas(rays, jitter, samples, pace.lattice)
+            alphas = torch.where(alphas < pace.cutoffs.alpha, 0, alphas)
             visible = (composite(alphas, samples.offsets, stop, backend) != 0).nonzero()[:, 0]
         samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
-        alphas, features, owners, t = self._alphas(rays, jitter, samples)
+        alphas, features, owners, t = self._alphas(rays, jitter, samples, pace.lattice)
         frame = None if frames is None else frames[owners]
         colours = self.field.colour(features, rays.directions[owners], frame)
         if self.recipe.learning.near_fade and torch.is_grad_enabled():
@@ -152,12 +167,12 @@ class MarchedModel(Model):
         )
 
     def _alphas(
-        self, rays: Rays, jitter: Tensor, samples: Samples
+        self, rays: Rays, jitter: Tensor, samples: Samples, lattice: Lattice
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """For each sample: its alpha, the field's features, its ray and its local distance."""
-        edges, radius = self.lattice.edges, self.staging.bounds.radius
+        edges, radius = lattice.edges, self.staging.bounds.radius
         owners = owners_of(samples.offsets)
-        enter, _ = cross_box(*self._local(rays), *self.lattice.box)
+        enter, _ = cross_box(*self._local(rays), *lattice.box)
         lengths = edges.diff()[samples.steps]
         t = enter[owners] + edges[samples.steps] + jitter[owners] * lengths
         points = rays.origins[owners] + rays.directions[owners] * (t * radius)[:, None]

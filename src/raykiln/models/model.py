@@ -1,7 +1,7 @@
 """The Model seam: a field and its way of sampling rays, as the training loop sees them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from raykiln.models.renderer import Picture, Staging, Traced
 from raykiln.ops.adam import AdamStep, sparse_adam
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.runtime.devices import Compute
-from raykiln.runtime.faults import shrinking
+from raykiln.runtime.faults import Chunks
 from raykiln.runtime.memory import table_zeros
 
 TABLE = "field.table"
@@ -39,6 +39,7 @@ class Model(nn.Module, ABC):
         self.staging = staging
         self.compute = compute
         self.moments: dict[str, Tensor] = {}
+        self._chunks = Chunks(self.rays_per_chunk, "rays")
 
     @property
     @abstractmethod
@@ -113,16 +114,10 @@ class Model(nn.Module, ABC):
         for column, limit in enumerate((near, far)):
             if limit is not None:
                 spans[:, column] = limit
-
-        def in_chunks(size: int) -> list[Traced]:
-            chunks = [slice(start, start + size) for start in range(0, max(len(spans), 1), size)]
-            return [self.trace_chunk(rays.select(chunk), spans[chunk]) for chunk in chunks]
-
-        first = min(self.rays_per_chunk, max(len(spans), 1))
-        parts, size = shrinking(in_chunks, first, "a chunk")
-        if size < first:
-            self.rays_per_chunk = size
-        return _joined(parts)
+        parts = self._chunks.map(
+            lambda part: self.trace_chunk(rays.select(part), spans[part]), len(spans)
+        )
+        return Traced(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
     def render(self, camera: Camera) -> Picture:
         rays = camera.rays(self.compute.device)
@@ -134,7 +129,3 @@ def whole_spans(count: int, device: torch.device) -> Tensor:
     spans = torch.zeros(count, 2, device=device)
     spans[:, 1].fill_(torch.inf)
     return spans
-
-
-def _joined(parts: Sequence[Traced]) -> Traced:
-    return Traced(*(torch.cat(column) for column in zip(*parts, strict=True)))

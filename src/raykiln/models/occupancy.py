@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from raykiln.geometry.bounds import Bounds, expand, reach
 from raykiln.models.field import Field
 from raykiln.models.recipe import Marching
-from raykiln.ops.march import MAX_STEPS, Lattice, cell_coordinates, cell_numbers
+from raykiln.ops.march import BRICK, MAX_STEPS, Lattice, cell_coordinates
 
 _FAR = 1000.0
 """Where an unbounded scene ends, in local units."""
@@ -46,8 +46,8 @@ class Occupancy(nn.Module):
         self.register_buffer("threshold", torch.tensor(0.0))
         self._mark(cells, torch.ones(len(cells), dtype=torch.bool))
 
-    def lattice(self) -> Lattice:
-        edges = torch.from_numpy(self._edges(float(self.step)).astype(np.float32))
+    def lattice(self, step: float) -> Lattice:
+        edges = torch.from_numpy(self._edges(step).astype(np.float32))
         grid = self.recipe.resolution, self.occupied
         return Lattice(edges.to(self.box.device), self.box, self.bounds.shell, *grid)
 
@@ -104,4 +104,6 @@ class Occupancy(nn.Module):
 
 def numbered(mask: Tensor) -> Tensor:
     """The `cells` of an Occupancy, from a boolean cube indexed [x, y, z]."""
-    return cell_numbers(mask.nonzero().int(), len(mask)).sort().values
+    bricks = len(mask) // BRICK
+    in_order = mask.view(bricks, BRICK, bricks, BRICK, bricks, BRICK).permute(4, 2, 0, 5, 3, 1)
+    return in_order.flatten().nonzero()[:, 0].int()

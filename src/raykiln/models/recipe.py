@@ -30,6 +30,8 @@ class Marching:
     step: float
     """At the end of training."""
     first_step: float
+    render_share: float
+    """Pictures take steps of this share of `step`. Training's errors average out; theirs do not."""
     near: float
     """Where the rays of an unbounded scene start, at the end of training."""
     first_near: float

@@ -14,7 +14,8 @@ from raykiln.models.model import Model
 from raykiln.octree.sight import GROUPS
 from raykiln.octree.survey import POINTS_PER_BLOCK, Voxels
 from raykiln.octree.tree import HALF_MAX
-from raykiln.runtime.progress import track
+from raykiln.runtime.faults import Chunks
+from raykiln.runtime.progress import Bar
 
 _DARKEST = 1 / 255
 """Colours are fitted before the sigmoid, where black and white are infinitely far off."""
@@ -30,9 +31,8 @@ def fill(
     offsets = torch.quasirandom.SobolEngine(3).draw(samples)
     offsets = ((offsets - offsets.mean(0)) * offsets.new_tensor(voxels.side)).to(device)
     density, coefficients = torch.empty(count), torch.empty(count, 3, terms, dtype=torch.float16)
-    block = POINTS_PER_BLOCK // samples
-    for start in track(range(0, count, block), "Filling the leaves"):
-        part = slice(start, start + block)
+
+    def fill_block(part: slice) -> None:
         centres = voxels.centres(voxels.codes[part], device)
         sigma, features = field.density(torch.cat([centres + offset for offset in offsets]))
         sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
@@ -45,6 +45,9 @@ def fill(
             fitted = fit_harmonics(field, features, directions, visible, terms)
         density[part] = sigma.mean(0)
         coefficients[part] = fitted.nan_to_num().clamp(-HALF_MAX, HALF_MAX)
+
+    with Bar("Filling the leaves") as bar:
+        Chunks(POINTS_PER_BLOCK // samples, "voxels").map(fill_block, count, bar)
     return density, coefficients
 
 

@@ -13,6 +13,7 @@ from raykiln.octree.renderer import view_of
 from raykiln.octree.tree import box_of
 from raykiln.ops.trace import TraceTree, view_rays, weigh
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.faults import Chunks
 
 GROUPS = 24
 """Sides from which a leaf is looked at. One bit for each fits an int32."""
@@ -63,8 +64,15 @@ def peak_weights(
     """For each group, every leaf's greatest weight (L,)."""
     cameras = [camera for group in groups for camera in group]
     zoom = 2**tree.levels / _RAY_GAP / pixels_across(cameras, box_of(tree.placement.cpu()))
+    chunks = Chunks(_MOST_PIXELS, "rays")
+
+    def look(rays: Rays, peaks: Tensor) -> None:
+        chunks.map(
+            lambda part: weigh(tree, rays.select(part), peaks, compute.backend), len(rays.origins)
+        )
+
     for group in groups:
         peaks = torch.zeros_like(tree.density)
         for camera in group:
-            weigh(tree, _tiled_rays(camera, zoom, compute.device), peaks, compute.backend)
+            look(_tiled_rays(camera, zoom, compute.device), peaks)
         yield peaks

@@ -15,7 +15,8 @@ from raykiln.octree.sight import peak_weights
 from raykiln.octree.tree import placement_of
 from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
 from raykiln.ops.trace import prepare
-from raykiln.runtime.progress import track
+from raykiln.runtime.faults import Chunks
+from raykiln.runtime.progress import Bar, track
 
 POINTS_PER_BLOCK = 2**16
 
@@ -75,16 +76,20 @@ def find_visible(
 
 def _dense_enough(model: Model, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
     least = -math.log1p(-opacity) / float(np.linalg.norm(voxels.side))
-    kept, densities = [], []
-    for codes in track(voxels.codes.split(POINTS_PER_BLOCK), "Sampling the density"):
+
+    def sift(part: slice) -> tuple[Tensor, Tensor]:
+        codes = voxels.codes[part]
         points = voxels.centres(codes, model.compute.device)
         chosen = model.occupied(points).nonzero()[:, 0]
         points = points.index_select(0, chosen)
         density = model.field.density(points)[0] if len(points) else points.new_zeros(0)
         dense = density >= least
-        kept.append(codes[chosen[dense].cpu()])
-        densities.append(density[dense].float().cpu())
-    return Voxels(voxels.box, voxels.levels, torch.cat(kept)), torch.cat(densities)
+        return codes[chosen[dense].cpu()], density[dense].float().cpu()
+
+    with Bar("Sampling the density") as bar:
+        blocks = Chunks(POINTS_PER_BLOCK, "voxels").map(sift, len(voxels.codes), bar)
+    codes, densities = map(torch.cat, zip(*blocks, strict=True))
+    return Voxels(voxels.box, voxels.levels, codes), densities
 
 
 def surrounding_box(voxels: Voxels) -> Bounds:

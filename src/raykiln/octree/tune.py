@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raykiln.octree.goals import Goals
+from raykiln.octree.goals import RAYS_PER_TILE, Goals
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.octree.tree import HALF_MAX, Octree
 from raykiln.ops.trace import TraceTree, pack_colour, trace, unpack_colour
 from raykiln.ops.trace_descend import Rates, descend, errors
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.faults import Chunks
 from raykiln.runtime.memory import table_zeros
 from raykiln.runtime.progress import Bar
 from raykiln.runtime.signals import StopRequest
@@ -63,12 +64,17 @@ def tune_tree(
     colour = table_zeros(tuple(best.colour.shape), compute.device).copy_(best.colour)
     current = best._replace(density=best.density.clone(), colour=colour)
     moments = table_zeros((tree.leaf_count, 4), compute.device)
-    before = after = _psnr(best, validation, checked, compute)
+    chunks = Chunks(_MOST_TILES_PER_STEP, "tiles of rays")
+    before = after = _psnr(best, validation, checked, compute, chunks)
 
     def step(chosen: Tensor, strength: float) -> None:
         rates = _rates(tree, strength, training.has_alpha, compute.device)
-        rays, goals = training.take(chosen, compute.device)
-        descend(current, moments, rays, goals, rates, compute.backend)
+
+        def learn(part: slice) -> None:
+            rays, goals = training.take(chosen[part], compute.device)
+            descend(current, moments, rays, goals, rates, compute.backend)
+
+        chunks.map(learn, len(chosen))
 
     step(tiles[:1], 0)  # compiles the kernel before the clock starts
     start, used, done, validated = time.perf_counter(), 0, 0.0, 0
@@ -80,7 +86,7 @@ def tune_tree(
             finished = done >= 1 or stop.signal_number
             if finished or done * _VALIDATIONS >= validated + 1:
                 validated = int(done * _VALIDATIONS)
-                if (psnr := _psnr(current, validation, checked, compute)) > after:
+                if (psnr := _psnr(current, validation, checked, compute, chunks)) > after:
                     density = current.density.clamp_max(HALF_MAX)
                     after, best = psnr, best._replace(density=density, colour=colour.half())
             bar.update(min(done, 1), f"{after:.2f} dB")
@@ -110,10 +116,10 @@ def _rates(tree: Octree, strength: float, has_alpha: bool, device: torch.device)
     return Rates(pack_colour(by_term)[0], _DENSITY_RATE * strength, opacity_weight, _DECAY, _FLOOR)
 
 
-def _psnr(tree: TraceTree, goals: Goals, tiles: Tensor, compute: Compute) -> float:
-    total, count = 0.0, 0
-    for chosen in tiles.split(_MOST_TILES_PER_STEP):
-        rays, values = goals.take(chosen, compute.device)
-        total += float(errors(trace(tree, rays, compute.backend), values)[:, :3].square().sum())
-        count += 3 * len(values)
-    return -10 * math.log10(max(total / count, 1e-10))
+def _psnr(tree: TraceTree, goals: Goals, tiles: Tensor, compute: Compute, chunks: Chunks) -> float:
+    def squared_error(part: slice) -> float:
+        rays, values = goals.take(tiles[part], compute.device)
+        return float(errors(trace(tree, rays, compute.backend), values)[:, :3].square().sum())
+
+    total = sum(chunks.map(squared_error, len(tiles)))
+    return -10 * math.log10(max(total / (3 * RAYS_PER_TILE * len(tiles)), 1e-10))

@@ -8,26 +8,52 @@ import torch
 from torch import Tensor
 
 from raykiln.errors import RaykilnError
-from raykiln.runtime.progress import warn
+from raykiln.runtime.progress import Bar, warn
 
 T = TypeVar("T")
 
 _DEVICE_ERRORS = ("CUDA error", "Triton Error", "CUBLAS_STATUS", "NCCL error")
-_FEWEST_RAYS = 32
+_FEWEST = 32
 
 
-def shrinking(work: Callable[[int], T], rays: int, what: str) -> tuple[T, int]:
-    """`work(rays)`, with the count halved for as long as memory runs out; and the count."""
+def shrinking(work: Callable[[int], T], count: int, what: str) -> tuple[T, int]:
+    """`work(count)`, with the count halved for as long as memory runs out; and the count."""
     while True:
         try:
-            return work(rays), rays
+            return work(count), count
         except torch.OutOfMemoryError:
-            if rays // 2 < _FEWEST_RAYS:
+            if count // 2 < _FEWEST:
                 raise
         # Out here the traceback is gone, and with it the tensors that it held.
         torch.cuda.empty_cache()
-        rays //= 2
-        warn(f"The device ran out of memory. Going on with {rays} rays in {what}.")
+        count //= 2
+        warn(f"The device ran out of memory. Going on with {count} {what}.")
+
+
+class Chunks:
+    """Cuts jobs into chunks, which stay smaller once memory has run out."""
+
+    def __init__(self, size: int, unit: str) -> None:
+        self._size, self._what = size, f"{unit} at a time"
+
+    def map(self, work: Callable[[slice], T], count: int, bar: Bar | None = None) -> list[T]:
+        """The results of consecutive slices. An empty job still has one."""
+        results: list[T] = []
+        done = 0
+
+        def next_chunk(size: int) -> T:
+            return work(slice(done, done + size))
+
+        while done < count or not results:
+            wanted = min(self._size, count - done)
+            result, size = shrinking(next_chunk, wanted, self._what)
+            if size < wanted:
+                self._size = size
+            results.append(result)
+            done += size
+            if bar:
+                bar.update(done / max(count, 1))
+        return results
 
 
 class Uploader:
@@ -37,7 +63,7 @@ class Uploader:
         self._device, self._pinning = device, device.type == "cuda"
 
     def __call__(self, tensor: Tensor) -> Tensor:
-        if self._pinning:
+        if self._pinning and tensor.is_cpu:
             try:
                 tensor = tensor.pin_memory()
             except RuntimeError:
@@ -51,6 +77,15 @@ def is_device_fault(error: RuntimeError) -> bool:
     return named or isinstance(error, torch.OutOfMemoryError)
 
 
+def explain_fault(error: RuntimeError) -> str:
+    reason = str(error).partition("\n")[0].split(". ")[0]
+    if isinstance(error, torch.OutOfMemoryError):
+        cure = "Close other programs that use it, or give --device cpu."
+    else:
+        cure = "`raykiln doctor` checks it; --backend reference and --device cpu go round it."
+    return f"The device failed: {reason}. {cure}"
+
+
 @contextmanager
 def device_faults_explained(advice: str) -> Iterator[None]:
     """Turn a failure of the device, after which it cannot be trusted, into one message."""
@@ -59,9 +94,4 @@ def device_faults_explained(advice: str) -> Iterator[None]:
     except RuntimeError as error:
         if not is_device_fault(error):
             raise
-        reason = str(error).partition("\n")[0].split(". ")[0]
-        if isinstance(error, torch.OutOfMemoryError):
-            cure = "Close other programs that use it, or give --device cpu."
-        else:
-            cure = "`raykiln doctor` checks it; --backend reference and --device cpu go round it."
-        raise RaykilnError(f"The device failed: {reason}. {cure} {advice}") from error
+        raise RaykilnError(f"{explain_fault(error)} {advice}") from error

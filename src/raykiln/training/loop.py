@@ -58,7 +58,7 @@ class Trainer:
         progress.fraction = budget.fraction(progress.step, progress.seconds)
 
     def warm_up(self) -> None:
-        draw = self.drawer.draw(self.progress.rounds, 1, 64, np.random.default_rng(0))
+        draw = self.drawer.draw(self.progress.rounds, 1, 64)
         self.model.warm_up(draw.batch.to(self.model.compute.device))
 
     def run(self, callbacks: Sequence[Callback], stop: StopRequest) -> None:
@@ -84,7 +84,7 @@ class Trainer:
         return max(min(self.model.round_steps, progress.step, left), 1)
 
     def _gradients(self, batch: Batch) -> Gradients:
-        """If memory runs out, the first rays stand for them all: they come in no order."""
+        """If memory runs out, the first rays stand for them all: they are evenly spread."""
         count = len(batch.weights)
 
         def of_first(rays: int) -> Gradients:
@@ -93,7 +93,7 @@ class Trainer:
                 part = part._replace(weights=part.weights * (count / rays))
             return self.model.gradients(part)
 
-        gradients, rays = shrinking(of_first, min(count, self._most_rays), "a step")
+        gradients, rays = shrinking(of_first, min(count, self._most_rays), "rays in a step")
         if rays == count:
             return gradients
         self._most_rays, errors = rays, gradients.errors
@@ -105,7 +105,7 @@ class Trainer:
         torch.manual_seed(int(random.integers(2**62)))
         model.begin_round(progress.step, progress.fraction, random)
         rays = min(math.ceil(model.rays_per_step / self.team.size), self._most_rays)
-        draw = self.drawer.draw(progress.rounds, steps, rays, random)
+        draw = self.drawer.draw(progress.rounds, steps, rays)
         (origins, directions), *rest = draw.batch
         batch = Batch(Rays(*map(self._upload, (origins, directions))), *map(self._upload, rest))
         errors, counts, traced = [], [], 0
@@ -117,7 +117,7 @@ class Trainer:
             errors.append(gradients.errors)
             counts.append(gradients.samples)
             traced += min(rays, self._most_rays)
-        error = self.drawer.record(draw, torch.cat(errors).cpu())
+        error = self.drawer.record(draw, torch.cat(errors))
         realign(model, self.team)
         self._end_round(steps, int(torch.stack(counts).sum()), traced, error, start)
 

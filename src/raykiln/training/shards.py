@@ -51,15 +51,14 @@ class ShardStore(PixelStore):
 class ShardDrawer(RayDrawer):
     """Its losses and errors are weighted by its share of the pixels, so the ranks' add up."""
 
-    def __init__(self, store: ShardStore, background: Vector | None) -> None:
-        super().__init__(store, background)
+    def __init__(self, store: ShardStore, background: Vector | None, device: torch.device) -> None:
+        super().__init__(store, background, device)
         self._team, self._own = store.team, store.own_tiles
         self._share = (self._own.stop - self._own.start) / store.tile_count
 
-    def draw(self, turn: int, steps: int, rays: int, random: np.random.Generator) -> Draw:
-        own = random.spawn(self._team.size)[self._team.rank]
-        torch.manual_seed(int(own.integers(2**62)))
-        draw = super().draw(turn, steps, rays, own)
+    def draw(self, turn: int, steps: int, rays: int) -> Draw:
+        torch.manual_seed(torch.initial_seed() + self._team.rank)
+        draw = super().draw(turn, steps, rays)
         draw.batch.weights.mul_(self._share)
         return draw
 
@@ -70,7 +69,7 @@ class ShardDrawer(RayDrawer):
         """Take the other tiles' errors from the ranks that train on them."""
         own = torch.zeros_like(self.errors)
         own[self._own] = self.errors[self._own]
-        self.errors.copy_(self._team.sum(own))
+        self.errors.copy_(self._team.sum(own.cpu()))
 
 
 def open_store(frames: Sequence[Frame], memory_bytes: int, team: Team) -> PixelStore:
@@ -79,7 +78,7 @@ def open_store(frames: Sequence[Frame], memory_bytes: int, team: Team) -> PixelS
     return ShardStore(frames, memory_bytes, team)
 
 
-def drawer_for(store: PixelStore, background: Vector | None) -> RayDrawer:
+def drawer_for(store: PixelStore, background: Vector | None, device: torch.device) -> RayDrawer:
     if isinstance(store, ShardStore):
-        return ShardDrawer(store, background)
-    return RayDrawer(store, background)
+        return ShardDrawer(store, background, device)
+    return RayDrawer(store, background, device)

@@ -16,7 +16,6 @@ from raykiln.models.field import Field
 from raykiln.models.renderer import Staging
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
-from raykiln.runtime.progress import note
 from raykiln.settings.data import DataSettings
 from raykiln.settings.train import ModelSettings, TrainSettings
 from raykiln.settings.values import values_of
@@ -56,7 +55,7 @@ def begin(job: Job) -> tuple[Trainer, RunDefinition]:
         settings, staging, job.store, scene.near, effort, job.compute, job.field
     )
     own_field = None if job.field is None else type(job.field).__qualname__
-    drawer = drawer_for(job.store, scene.background)
+    drawer = drawer_for(job.store, scene.background, job.compute.device)
     trainer = Trainer(model, drawer, budget, settings.seed, Progress(), team)
     definition = RunDefinition(fixed_settings(settings), design, own_field)
     team.share(snapshot(definition, trainer))
@@ -65,12 +64,9 @@ def begin(job: Job) -> tuple[Trainer, RunDefinition]:
 
 def resume(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
     trainer, definition = _restore(job, saved)
-    path, progress = job.folder.path, trainer.progress
-    reached = f"step {progress.step}, after {progress.seconds:.0f} s"
-    if job.team.leads and progress.fraction < 1:
-        note(f"Resuming {path} at {reached}.")
-    elif job.team.leads:
-        note(f"{path} is finished at {reached}. A larger --seconds or --steps extends it.")
+    if job.team.leads:
+        progress = trainer.progress
+        job.folder.note_resuming(progress.step, progress.seconds, progress.fraction)
     return trainer, definition
 
 
@@ -92,7 +88,7 @@ def _restore(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
     model = saved.model(job.compute, job.field)
     model.staging = dataclasses.replace(model.staging, data=job.scene.location)
     model.load_moments(saved.moments)
-    drawer = drawer_for(job.store, job.scene.background)
+    drawer = drawer_for(job.store, job.scene.background, job.compute.device)
     drawer.errors.copy_(saved.tile_errors)
     seed = saved.definition.settings["seed"]
     trainer = Trainer(model, drawer, _budget(job, saved), seed, saved.progress, job.team)

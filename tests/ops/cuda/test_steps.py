@@ -46,7 +46,7 @@ def test_the_host_reads_nothing_in_a_step_and_a_full_record_drops_the_rest(cuda)
     path = FastPath(model.field.fused(), 32, "cuda")
     with Spy() as spy:
         spans = whole_spans(20, cuda.device)
-        gradients = path.gradients(batch, spans, model.lattice, model.cutoffs, Loss(0.1, 0, 0), 1)
+        gradients = path.gradients(batch, spans, *model.pace, Loss(0.1, 0, 0), 1)
         model.apply_gradients(gradients, 1, 0.0)
     assert "index_add_" in spy.names
     assert not spy.names & {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero"}
@@ -57,7 +57,7 @@ def test_the_host_reads_nothing_in_a_step_and_a_full_record_drops_the_rest(cuda)
 def test_rays_marched_in_groups_give_the_same_gradients(cuda, monkeypatch):
     model, batch = random_model("sh0", False, cuda), random_batch(12).to(cuda.device)
     whole = model.gradients(batch)
-    monkeypatch.setattr("raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.lattice.steps)
+    monkeypatch.setattr("raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.pace.lattice.steps)
     grouped = model.gradients(batch)
     assert grouped.samples == whole.samples
     assert_near(grouped.errors, whole.errors.cpu())
