@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 
 import torch  # noqa: E402
-from measure import row  # noqa: E402
+from measure import row, speed_between  # noqa: E402
 
 import raykiln  # noqa: E402
 from raykiln.data.demo import write_demo_scene  # noqa: E402
@@ -66,8 +66,7 @@ def speed(data, run, device, scale):
         copy = shutil.copytree(run, run.with_name(backend))
         total = base.train_seconds + SPEED_SECONDS * scale
         report = raykiln.train(data, copy, seconds=total, device=device, backend=backend)
-        before, after = (r.samples_per_second * r.train_seconds for r in (base, report))
-        rates[backend] = (after - before) / (report.train_seconds - base.train_seconds)
+        rates[backend] = speed_between(vars(base), vars(report))
         row(f"samples a second, {report.backend} ops", rates[backend] / 1e6, "M")
     row("  kernels against the reference", rates["auto"] / rates["reference"], "times", 10)
 

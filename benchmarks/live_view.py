@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
+from measure import row
 from playwright.sync_api import sync_playwright
 
 WARM_UP_SECONDS = 20
@@ -81,7 +82,7 @@ def main() -> None:
     # Each open window is held against its two neighbours, which cancels a steady drift.
     cost = 1 - 2 * sum(opened) / (sum(closed[:-1]) + sum(closed[1:]))
     print(f"steps with the page closed  {closed}\nsteps with the page open    {opened}")
-    print(f"an idle page costs {cost:.1%}  (target: under 10%)")
+    row("an idle page costs", 100 * cost, "%", at_most=10)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,12 @@ def raykiln(*arguments, **environment):
     return json.loads(output) | {"wall_seconds": time.perf_counter() - start, "peak_gb": peak}
 
 
+def speed_between(earlier, later):
+    """Samples a second between two reports of one run."""
+    before, after = (r["samples_per_second"] * r["train_seconds"] for r in (earlier, later))
+    return (after - before) / (later["train_seconds"] - earlier["train_seconds"])
+
+
 def row(name, measured, unit, at_least=None, at_most=None):
     verdict = ""
     if at_least is not None:

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from measure import row
 
 from raykiln.api.poses import poses
 from raykiln.data.read import read_scene_quietly
@@ -48,7 +49,7 @@ def main() -> None:
         np.stack([supplied[frame.name].camera.world_from_camera for frame in found]),
     )
     cpu = os.times().children_user + os.times().children_system
-    print(f"Registered: {report.registered} of {report.total} (target: 96%)")
+    row(f"placed, of {report.total}", 100 * report.registered / report.total, "%", at_least=96)
     print(f"Time: {report.seconds:.1f} s; COLMAP's CPU time: {cpu:.1f} s")
     print(f"Rotation error: median {np.median(degrees):.3f}°, worst {degrees.max():.3f}°")
     print(f"Position error: median {np.median(shares):.2%}, worst {shares.max():.2%} of the spread")

@@ -11,9 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import raykiln, row
+from measure import raykiln, row, speed_between
 
 FIRST_SECONDS, MORE_SECONDS = 15, 10
 
@@ -35,14 +36,18 @@ def speeds(data, scratch):
     def speed(name, *flags, **environment):
         run, total = shutil.copytree(scratch / "base", scratch / name), FIRST_SECONDS + MORE_SECONDS
         report = raykiln("train", data, "--out", run, "--seconds", total, *flags, **environment)
-        before, after = (r["samples_per_second"] * r["train_seconds"] for r in (base, report))
-        result = (after - before) / (report["train_seconds"] - base["train_seconds"])
+        result = speed_between(base, report)
         row(f"samples a second, {name}", result / 1e6, "M")
         return result
 
     tuned = speed("tuned")
     row("  tuned against it", tuned / speed("reference", "--backend", "reference"), "times", 10)
-    row("  all threads against it", tuned / speed("one thread", OMP_NUM_THREADS="1"), "times", 1.8)
+    single = speed("one thread", OMP_NUM_THREADS="1")
+    row("  all threads against it", tuned / single, "times", 1.8)
+    # Runs that share nothing show how much the machine's cores can give.
+    with ThreadPoolExecutor(2) as pool:
+        pair = pool.map(lambda n: speed(f"one thread, {n} of 2 at once", OMP_NUM_THREADS="1"), "12")
+        row("  both against it", sum(pair) / single, "times")
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
         try:
             row("  share of full speed", 100 * speed("beside a busy process") / tuned, "%", 40)

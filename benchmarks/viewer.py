@@ -19,6 +19,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
+from measure import row
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
@@ -75,11 +76,10 @@ def main() -> None:
             if options.screenshot:
                 page.screenshot(path=options.screenshot)
             print(f"{page.title()}: {page.text_content('#summary')}")
-            print(f"first picture after the command  {first - start:6.1f} s   (target: 10 s)")
-            print(f"  of which the server's start    {opened - start:6.1f} s")
-            print(f"sharp picture after that         {sharp - first:6.1f} s")
-            score = agreement(page, options.model)
-            print(f"agreement with Python            {score:6.1f} dB  (target: 40 dB)")
+            row("first picture after the command", first - start, "s", at_most=10)
+            row("  of which the server's start", opened - start, "s")
+            row("sharp picture after that", sharp - first, "s")
+            row("agreement with Python", agreement(page, options.model), "dB", at_least=40)
 
 
 if __name__ == "__main__":

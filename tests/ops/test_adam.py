@@ -8,8 +8,8 @@ from raykiln.ops.hashgrid import GridLayout
 from tests.ops.parity import assert_near, seeds, spoil
 
 
-def step(number):
-    return AdamStep.at(number, 0.01, (0.9, 0.99))
+def step(number, momentum=0.9):
+    return AdamStep.at(number, 0.01, (momentum, 0.99))
 
 
 def test_the_reference_is_pytorchs_sparse_adam():
@@ -24,15 +24,28 @@ def test_the_reference_is_pytorchs_sparse_adam():
     torch.testing.assert_close(values, theirs.detach())
 
 
-@given(st.lists(st.integers(0, 40), max_size=2), seeds)
-def test_twins_agree(compute, shape, seed):
+def test_with_no_momentum_the_reference_is_pytorchs_adam():
+    values, moments = torch.randn(100), torch.zeros(1, 100)
+    theirs = values.clone().requires_grad_()
+    optimiser = torch.optim.Adam([theirs], 0.01, (0.0, 0.99), 1e-15)
+    for number in range(1, 8):
+        theirs.grad = torch.randn(100)
+        optimiser.step()
+        sparse_adam(values, theirs.grad, moments, step(number, 0), "reference")
+    torch.testing.assert_close(values, theirs.detach())
+
+
+@pytest.mark.parametrize("momentum", [0.9, 0])
+@given(shape=st.lists(st.integers(0, 40), max_size=2), seed=seeds)
+def test_twins_agree(compute, momentum, shape, seed):
     torch.manual_seed(seed)
-    expected = torch.randn(shape), torch.zeros(2, *shape)
+    expected = torch.randn(shape), torch.zeros(step(1, momentum).moment_count, *shape)
     values, moments = (part.clone().to(compute.device) for part in expected)
     for number in range(1, 4):
         gradient = torch.randn(shape) * (torch.rand(shape) < 0.3)
-        sparse_adam(expected[0], gradient, expected[1], step(number), "reference")
-        sparse_adam(values, gradient.to(compute.device), moments, step(number), compute.backend)
+        adam = step(number, momentum)
+        sparse_adam(expected[0], gradient, expected[1], adam, "reference")
+        sparse_adam(values, gradient.to(compute.device), moments, adam, compute.backend)
     assert_near(values, expected[0])
     assert_near(moments, expected[1])
 

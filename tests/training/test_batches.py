@@ -6,6 +6,7 @@ from PIL import Image
 from raykiln.data.pixels import PixelStore
 from raykiln.data.scene import Frame
 from raykiln.geometry.camera import Camera
+from raykiln.runtime.devices import choose_compute
 from raykiln.training.batches import RayDrawer
 
 CAMERA = Camera.looking_at((0, -3, 0), (0, 0, 0), size=(36, 24))
@@ -23,7 +24,7 @@ def drawer_of(tmp_path, alpha=255, mask=None, background=None):
     frame = Frame(
         "a", CAMERA, tmp_path / "a.png", "train", None if mask is None else tmp_path / "mask.png"
     )
-    return RayDrawer(PixelStore([frame], 10**9), background, torch.device("cpu"))
+    return RayDrawer(PixelStore([frame], 10**9), background, choose_compute("cpu"))
 
 
 def pixels_of(batch):

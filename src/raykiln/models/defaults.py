@@ -44,16 +44,16 @@ def choose_recipe(settings: ModelSettings, staging: Staging, near: float, effort
 
 def _field_shape(settings: ModelSettings, bounds: Bounds, pixel: float, size: float) -> FieldShape:
     """`pixel` is what one covers at the subject, in local space."""
-    cell = max(0.8 * pixel, 0.0027 * size**-0.2)
+    cell = max(0.75 * pixel, 0.002 * size**-0.2)
     sh_degree = 2 if settings.sh_degree is None else settings.sh_degree
     return FieldShape(
         levels=8,
-        log2_entries=settings.log2_entries or round(18 + math.log2(size) / 3),
+        log2_entries=settings.log2_entries or round(18.6 + math.log2(size) / 2),
         coarsest=16,
         finest=max(round(2 * (1 + bounds.shell) / cell), 32),
         hidden=64,
         trunk_layers=1,
-        head_layers=1 if size < 4 else 2,
+        head_layers=1 if size < 0.7 else 2,
         sh_degree=sh_degree if settings.model == "ngp-sh" else None,
         appearance=settings.appearance,
         # Rays cross a lot of empty space before an unbounded scene's subject: start it clearer.
@@ -86,7 +86,7 @@ def _learning(
     batch = 2**18 if on_gpu else round(49152 * size**0.25)
     return Learning(
         rate=rate,
-        network_rate=rate / 10,
+        network_rate=rate / 6,
         first_batch=settings.batch_samples or batch * 2 // 3,
         batch=settings.batch_samples or batch,
         backward_share=0.35,

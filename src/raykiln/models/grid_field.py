@@ -60,6 +60,11 @@ class GridField(Field):
         inputs = torch.cat([features, sh_basis(directions, HEAD_TERMS), codes], dim=1)
         return mlp(inputs, self.head, self.head_widths, self.backend)[:, :3].sigmoid()
 
+    def networks(self) -> dict[str, tuple[int, ...]]:
+        """The widths of the parameters that are networks."""
+        named = {"trunk": self.trunk_widths, "head": self.head_widths}
+        return {name: widths for name, widths in named.items() if widths}
+
     def fused(self) -> FusedField:
         networks = self.trunk, self.trunk_widths, self.head, self.head_widths
         scale = self.shape.density_scale

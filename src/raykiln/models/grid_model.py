@@ -48,5 +48,6 @@ class GridModel(MarchedModel):
         super().apply_gradients(gradients, step, fraction)
         assert gradients.sparse is not None
         table, layout = self.field.table, self.field.layout
-        moments, adam = self._adam(TABLE, table, step, fraction)
+        adam = self._adam(TABLE, step, fraction)
+        moments = self._moments(TABLE, table, adam)
         scatter_adam(table, layout, gradients.sparse, moments, adam, self.compute.backend)

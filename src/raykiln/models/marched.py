@@ -11,10 +11,13 @@ from raykiln.geometry.bounds import contract, cross_box
 from raykiln.geometry.camera import Rays
 from raykiln.models import losses
 from raykiln.models.field import Field
+from raykiln.models.grid_field import GridField
 from raykiln.models.model import TABLE, Model, whole_spans
 from raykiln.models.occupancy import Occupancy
 from raykiln.models.recipe import Recipe
 from raykiln.models.renderer import Staging, Traced
+from raykiln.models.soap import Soap
+from raykiln.ops.adam import AdamStep
 from raykiln.ops.composite import composite, owners_of
 from raykiln.ops.fused import Batch, Cutoffs
 from raykiln.ops.march import Lattice, Samples, march
@@ -24,6 +27,8 @@ _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.7
 """The rate is level, then falls in a straight line to nothing over this share of the budget."""
 _DISTORTION_RAMP = 0.3
+_PLAIN_SHARE = 0.1
+"""Of the table's rate, for parameters that are neither a table nor a hash grid's network."""
 _FEWEST_RAYS = 64
 
 
@@ -59,6 +64,8 @@ class MarchedModel(Model):
         super().__init__(field, staging, compute)
         self.recipe = recipe
         self.distortion = recipe.learning.distortion
+        networks = field.networks() if isinstance(field, GridField) else {}
+        self._soaps = {f"field.{n}": Soap(widths, compute.device) for n, widths in networks.items()}
         self.occupancy = Occupancy(recipe.marching, staging.bounds, cells)
         self.register_buffer("batch_samples", torch.tensor(recipe.learning.first_batch))
         self.register_buffer("ray_count", (self.batch_samples // 128).clamp_min(_FEWEST_RAYS))
@@ -88,7 +95,8 @@ class MarchedModel(Model):
 
     def learning_rate(self, name: str, step: int, fraction: float) -> float:
         learning = self.recipe.learning
-        peak = learning.rate if name == TABLE else learning.network_rate
+        peak = learning.network_rate if name in self._soaps else learning.rate * _PLAIN_SHARE
+        peak = learning.rate if name == TABLE else peak
         return peak * min(step / _WARM_UP_STEPS, (1 - fraction) / _DECAY_SHARE, 1)
 
     def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
@@ -103,6 +111,15 @@ class MarchedModel(Model):
             count = self.recipe.marching.refresh * eagerness * batch * self.round_steps
             self.occupancy.refresh(self.field, math.ceil(count), step, random)
         self._read_occupancy()
+        for name in self._soaps.keys() & self.moments.keys():
+            self._soaps[name].turn(self.moments[name])
+
+    def _descend(self, name: str, value: Tensor, gradient: Tensor, adam: AdamStep) -> None:
+        if name not in self._soaps:
+            return super()._descend(name, value, gradient, adam)
+        if name not in self.moments:
+            self.moments[name] = self._soaps[name].new_state()
+        return self._soaps[name].step(value, gradient, self.moments[name], adam)
 
     def end_round(self, samples_per_step: float) -> None:
         batch, rays = int(self.batch_samples), self.rays_per_step

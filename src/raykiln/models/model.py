@@ -76,7 +76,10 @@ class Model(nn.Module, ABC):
         """Run a step's kernels, so that they are compiled, and change nothing."""
         gradients = self.gradients(batch._replace(weights=batch.weights * 0))
         dense = [torch.zeros_like(gradient) for gradient in gradients.dense]
+        # From fresh moments, no gradient means no move.
+        kept, self.moments = self.moments, {}
         self.apply_gradients(gradients._replace(dense=dense), 1, 0.0)
+        self.moments |= kept
 
     def learned(self) -> dict[str, nn.Parameter]:
         """The parameters that `Gradients.dense` is for, in order."""
@@ -89,18 +92,20 @@ class Model(nn.Module, ABC):
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         for (name, value), gradient in zip(self.learned().items(), gradients.dense, strict=True):
-            moments, adam = self._adam(name, value, step, fraction)
-            sparse_adam(value, gradient.contiguous(), moments, adam, self.compute.backend)
+            self._descend(name, value, gradient.contiguous(), self._adam(name, step, fraction))
 
-    def _adam(
-        self, name: str, value: Tensor, step: int, fraction: float
-    ) -> tuple[Tensor, AdamStep]:
-        if name not in self.moments:
-            self.moments[name] = table_zeros((2, *value.shape), value.device)
-        rate = self.learning_rate(name, step, fraction)
+    def _descend(self, name: str, value: Tensor, gradient: Tensor, adam: AdamStep) -> None:
+        sparse_adam(value, gradient, self._moments(name, value, adam), adam, self.compute.backend)
+
+    def _adam(self, name: str, step: int, fraction: float) -> AdamStep:
         # A table's entry is touched seldom, so its momentum would be that of long ago.
         betas = (0, self.betas[1]) if name == TABLE else self.betas
-        return self.moments[name], AdamStep.at(step, rate, betas, self.epsilon)
+        return AdamStep.at(step, self.learning_rate(name, step, fraction), betas, self.epsilon)
+
+    def _moments(self, name: str, value: Tensor, adam: AdamStep) -> Tensor:
+        if name not in self.moments:
+            self.moments[name] = table_zeros((adam.moment_count, *value.shape), value.device)
+        return self.moments[name]
 
     def load_moments(self, moments: Mapping[str, Tensor]) -> None:
         for name, saved in moments.items():

@@ -1,4 +1,8 @@
-"""Sparse Adam: a value whose gradient is zero is left alone, and so are its moments."""
+"""Sparse Adam: a value whose gradient is zero is left alone, and so are its moments.
+
+`moments` is (2, ...): the mean gradient and its mean square. With a `beta1` of 0 there is no mean
+to keep, and it is (1, ...).
+"""
 
 import math
 from typing import NamedTuple
@@ -26,6 +30,10 @@ class AdamStep(NamedTuple):
         beta1, beta2 = map(float, betas)
         return cls(rate * math.sqrt(1 - beta2**step) / (1 - beta1**step), beta1, beta2, epsilon)
 
+    @property
+    def moment_count(self) -> int:
+        return 2 if self.beta1 else 1
+
 
 class SampleGradients(NamedTuple):
     """A hash table's gradient before it is scattered, in parts: one from each thread or rank."""
@@ -41,10 +49,10 @@ class SampleGradients(NamedTuple):
 def sparse_adam(
     values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep, backend: Backend
 ) -> None:
-    """Update `values` (any shape) and `moments` (2, that shape) in place."""
+    """Update `values` (any shape) and `moments` in place."""
     check("values", values, tuple(values.shape))
     check("gradient", gradient, tuple(values.shape))
-    check("moments", moments, (2, *values.shape))
+    check("moments", moments, (step.moment_count, *values.shape))
     twin(backend, "adam").sparse_adam(values.detach(), gradient, moments, step)
 
 
@@ -58,7 +66,7 @@ def scatter_adam(
 ) -> None:
     """`sparse_adam` on a hash table, with no dense gradient of the whole of it."""
     check("table", table, (layout.entries, FEATURES))
-    check("moments", moments, (2, layout.entries, FEATURES))
+    check("moments", moments, (step.moment_count, layout.entries, FEATURES))
     check("points", samples.points, (None, 3, None))
     parts, _, capacity = samples.points.shape
     if capacity % 16:

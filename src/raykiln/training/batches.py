@@ -1,4 +1,4 @@
-"""Draws training rays, more often where the model is still wrong.
+"""Draws training rays, more often where the model is still wrong, and on edges.
 
 Random numbers come from PyTorch's generator. Pixels that are all in memory are copied to the
 model's device once, and drawn there: a host could not keep up with a GPU.
@@ -16,6 +16,8 @@ from raykiln.data.tiles import TILE, Tiles
 from raykiln.geometry.bounds import Vector
 from raykiln.geometry.camera import CameraStack, Rays
 from raykiln.ops.fused import Batch
+from raykiln.ops.pixels import pick_pixels
+from raykiln.runtime.devices import Compute
 from raykiln.runtime.threads import run_ranges
 
 _FIRST_ERROR = 0.003
@@ -23,11 +25,11 @@ _FIRST_ERROR = 0.003
 _FORGETTING = 0.3
 _FLOOR = 0.1
 """Added to every tile's priority, as a share of the mean, so that none is forgotten."""
-_CORRECTION = 0.4
-"""1 would undo the preference for hard pixels exactly. Less lets them count a little more."""
+_CORRECTION, _EDGE_CORRECTION = 0.4, 0.6
+"""1 would undo the preference for hard tiles, or for edges in them. Less lets them count more."""
 _CANDIDATES = 4
 """Tiles considered for each ray, which keeps a draw's cost apart from the data set's size."""
-_CPU_CHUNK = 8192
+_CPU_CHUNK, _GPU_CHUNK = 2**13, 2**17
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _HOST = torch.device("cpu")
 
@@ -41,21 +43,22 @@ class Draw(NamedTuple):
 
 class _Window(NamedTuple):
     words: Tensor
-    """int32 (tiles × 64,): RGBA."""
+    """int32 (tiles, 64): RGBA."""
     origins: Tensor
     ids: Tensor
 
     @classmethod
     def of(cls, tiles: Tiles, device: torch.device) -> Self:
-        arrays = tiles.pixels.view(np.int32).reshape(-1), tiles.origins, tiles.ids
+        arrays = tiles.pixels.view(np.int32).reshape(-1, TILE**2), tiles.origins, tiles.ids
         return cls(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
 class RayDrawer:
-    def __init__(self, store: PixelStore, background: Vector | None, device: torch.device) -> None:
+    def __init__(self, store: PixelStore, background: Vector | None, compute: Compute) -> None:
         """Without a `background` each ray gets a random one, which only true opacity explains."""
-        self._store, self._resident = store, _resident_window(store, device)
-        self._device = device if self._resident else _HOST
+        self._store, self._resident = store, _resident_window(store, compute.device)
+        self._device = compute.device if self._resident else _HOST
+        self._backend = compute.backend if self._device == compute.device else "cpu"
         self._cameras = CameraStack([frame.camera for frame in store.frames], self._device)
         self._background = None
         if background and not store.has_alpha:
@@ -69,8 +72,7 @@ class RayDrawer:
         window = self._resident or _Window.of(self._store.window(turn), _HOST)
         count = steps * rays
         places, rarity = self._choose(window.ids, count)
-        within = torch.randint(TILE * TILE, (count,), dtype=torch.int32, device=self._device)
-        jitter = torch.rand(count, device=self._device)
+        chances, jitter = torch.rand(2, count, device=self._device)
         if self._background is None:
             backgrounds = torch.rand(count, 3, device=self._device)
         else:
@@ -78,25 +80,27 @@ class RayDrawer:
 
         def look_up(start: int, stop: int) -> tuple[Tensor, ...]:
             part = slice(start, stop)
-            return self._look_up(window, places[part], within[part], backgrounds[part])
+            return self._look_up(window, places[part], chances[part], backgrounds[part])
 
-        parts = run_ranges(look_up, count, _CPU_CHUNK if self._device == _HOST else count)
-        origins, directions, frames, targets, kept = map(torch.cat, zip(*parts, strict=True))
-        rarity *= kept
-        weights = rarity**_CORRECTION / rays
+        if self._device == _HOST:
+            parts = run_ranges(look_up, count, _CPU_CHUNK)
+        else:
+            parts = [look_up(start, start + _GPU_CHUNK) for start in range(0, count, _GPU_CHUNK)]
+        origins, directions, frames, targets, within = map(torch.cat, zip(*parts, strict=True))
+        weights = rarity**_CORRECTION * within**_EDGE_CORRECTION / rays
         batch = Batch(Rays(origins, directions), frames, jitter, targets, backgrounds, weights)
-        return Draw(batch, window.ids.take(places), rarity)
+        return Draw(batch, window.ids.take(places), rarity * within)
 
     def _look_up(
-        self, window: _Window, places: Tensor, within: Tensor, backgrounds: Tensor
+        self, window: _Window, places: Tensor, chances: Tensor, backgrounds: Tensor
     ) -> tuple[Tensor, ...]:
-        """Of pixels: origins, directions, frames, colours, and whether the masks keep them."""
-        words = window.words.take(places * TILE**2 + within)
+        """Of pixels: origins, directions, frames, colours, and their rarity within their tiles."""
+        within, words, rarity = pick_pixels(window.words, places, chances, self._backend)
         rgba = words.view(torch.uint8).view(-1, 4) / 255
         frames, left, top = window.origins.index_select(0, places).T.contiguous()
         rays = self._cameras.rays(frames, left + within % TILE + 0.5, top + within // TILE + 0.5)
         colours = torch.lerp(backgrounds, rgba[:, :3], rgba[:, 3:])
-        return *rays, frames, colours, words != IGNORED_WORD
+        return *rays, frames, colours, rarity * (words != IGNORED_WORD)
 
     def _choose(self, ids: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Places in the window, by systematic sampling from every so many of its tiles."""

@@ -10,6 +10,7 @@ from raykiln.data.scene import Frame
 from raykiln.data.tiles import TileLayout, Tiles
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Vector
+from raykiln.runtime.devices import Compute
 from raykiln.training.batches import Draw, RayDrawer
 from raykiln.training.team import Team
 
@@ -51,8 +52,8 @@ class ShardStore(PixelStore):
 class ShardDrawer(RayDrawer):
     """Its losses and errors are weighted by its share of the pixels, so the ranks' add up."""
 
-    def __init__(self, store: ShardStore, background: Vector | None, device: torch.device) -> None:
-        super().__init__(store, background, device)
+    def __init__(self, store: ShardStore, background: Vector | None, compute: Compute) -> None:
+        super().__init__(store, background, compute)
         self._team, self._own = store.team, store.own_tiles
         self._share = (self._own.stop - self._own.start) / store.tile_count
 
@@ -78,7 +79,7 @@ def open_store(frames: Sequence[Frame], memory_bytes: int, team: Team) -> PixelS
     return ShardStore(frames, memory_bytes, team)
 
 
-def drawer_for(store: PixelStore, background: Vector | None, device: torch.device) -> RayDrawer:
+def drawer_for(store: PixelStore, background: Vector | None, compute: Compute) -> RayDrawer:
     if isinstance(store, ShardStore):
-        return ShardDrawer(store, background, device)
-    return RayDrawer(store, background, device)
+        return ShardDrawer(store, background, compute)
+    return RayDrawer(store, background, compute)

@@ -55,7 +55,7 @@ def begin(job: Job) -> tuple[Trainer, RunDefinition]:
         settings, staging, job.store, scene.near, effort, job.compute, job.field
     )
     own_field = None if job.field is None else type(job.field).__qualname__
-    drawer = drawer_for(job.store, scene.background, job.compute.device)
+    drawer = drawer_for(job.store, scene.background, job.compute)
     trainer = Trainer(model, drawer, budget, settings.seed, Progress(), team)
     definition = RunDefinition(fixed_settings(settings), design, own_field)
     team.share(snapshot(definition, trainer))
@@ -88,7 +88,7 @@ def _restore(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
     model = saved.model(job.compute, job.field)
     model.staging = dataclasses.replace(model.staging, data=job.scene.location)
     model.load_moments(saved.moments)
-    drawer = drawer_for(job.store, job.scene.background, job.compute.device)
+    drawer = drawer_for(job.store, job.scene.background, job.compute)
     drawer.errors.copy_(saved.tile_errors)
     seed = saved.definition.settings["seed"]
     trainer = Trainer(model, drawer, _budget(job, saved), seed, saved.progress, job.team)

@@ -34,6 +34,8 @@ def test_a_few_steps_follow_autograd(cuda):
         for model, seen in errors.items():
             gradients = model.gradients(batch.to(model.compute.device))
             model.apply_gradients(gradients, step, 0.5)
+            for name, soap in model._soaps.items():
+                soap.turn(model.moments[name])
             seen.append(float(gradients.errors.mean()))
     assert errors[fast] == pytest.approx(errors[slow], rel=0.02)
     assert errors[fast][-1] < 0.9 * errors[fast][0]

@@ -39,13 +39,15 @@ def _sweep(
         touched = slope != 0.0
         if not simd.mask_bits(touched):
             continue
-        old_mean, old_square = load(mean, at, LANES), load(square, at, LANES)
-        new_mean = old_mean + (slope - old_mean) * (1 - step.beta1)
+        value, old_square = load(values, at, LANES), load(square, at, LANES)
         new_square = old_square + (slope * slope - old_square) * (1 - step.beta2)
-        change = new_mean * step.rate / (simd.sqrt(new_square) + step.epsilon)
-        store(mean, at, simd.where(touched, new_mean, old_mean))
         store(square, at, simd.where(touched, new_square, old_square))
-        store(values, at, load(values, at, LANES) - simd.where(touched, change, 0.0))
+        if step.beta1:
+            old_mean = load(mean, at, LANES)
+            slope = old_mean + (slope - old_mean) * (1 - step.beta1)
+            store(mean, at, simd.where(touched, slope, old_mean))
+        change = slope * step.rate / (simd.sqrt(new_square) + step.epsilon)
+        store(values, at, value - simd.where(touched, change, 0.0))
         if clear:
             store(gradient, at, simd.splat(0.0, LANES))
 
@@ -86,7 +88,7 @@ def _level_buffer(layout: GridLayout) -> np.ndarray:
 
 
 def _flat(values: Tensor, moments: Tensor) -> tuple[np.ndarray, ...]:
-    return array(values).reshape(-1), *array(moments).reshape(2, values.numel())
+    return tuple(array(part).reshape(-1) for part in (values, moments[0], moments[-1]))
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
@@ -98,7 +100,7 @@ def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamSte
 
     run_ranges(work, whole, _CHUNK)
     if whole < len(flat):
-        tail = moments.view(2, -1)[:, whole:]
+        tail = moments.view(len(moments), -1)[:, whole:]
         reference.sparse_adam(values.view(-1)[whole:], gradient.view(-1)[whole:], tail, step)
 
 

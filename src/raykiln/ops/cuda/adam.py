@@ -26,19 +26,21 @@ def _adam(
     gradient = tl.load(gradients + item, item < count, other=0.0)
     touched = gradient != 0
     wanted = (tl.max(touched.to(tl.int32), axis=1) > 0)[:, None] & (item < count)
-    mean = tl.load(means + item, wanted, other=0.0)
+    has_mean = wanted & (step.beta1 != 0)
+    mean = tl.load(means + item, has_mean, other=0.0)
     square = tl.load(squares + item, wanted, other=0.0)
+    value = tl.load(values + item, wanted, other=0.0)
     mean += tl.where(touched, (gradient - mean) * (1 - step.beta1), 0.0)
     square += tl.where(touched, (gradient * gradient - square) * (1 - step.beta2), 0.0)
-    change = tl.where(touched, step.rate * mean / (tl.sqrt(square) + step.epsilon), 0.0)
-    tl.store(values + item, tl.load(values + item, wanted, other=0.0) - change, wanted)
-    tl.store(means + item, mean, wanted)
+    change = step.rate * mean / (tl.sqrt(square) + step.epsilon)
+    tl.store(values + item, value - tl.where(touched, change, 0.0), wanted)
+    tl.store(means + item, mean, has_mean)
     tl.store(squares + item, square, wanted)
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
     count, floats = values.numel(), AdamStep(*map(float, step))
-    launch(_adam, count, tile(1024), values, gradient, *moments, count, floats)
+    launch(_adam, count, tile(1024), values, gradient, moments[0], moments[-1], count, floats)
 
 
 def scatter_adam(

@@ -7,10 +7,9 @@ from raykiln.ops.reference import hashgrid
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
-    mean, square = moments
     touched = gradient.sign().abs_()
-    mean.lerp_(gradient, touched * (1 - step.beta1))
-    square.lerp_(gradient.square(), touched * (1 - step.beta2))
+    mean = moments[0].lerp_(gradient, touched * (1 - step.beta1)) if step.beta1 else gradient
+    square = moments[-1].lerp_(gradient.square(), touched * (1 - step.beta2))
     values.addcdiv_(touched.mul_(mean), square.sqrt().add_(step.epsilon), value=-step.rate)
 
 
