@@ -11,8 +11,8 @@ from raykiln.ops.cpu.simd import LANES, load, read, store
 from raykiln.runtime.memory import table_zeros
 from raykiln.runtime.threads import run_parts, thread_count
 
-CHAINS = 12 * LANES if simd.WIDE_REGISTERS else 5 * LANES
-"""Floats in flight: enough registers to hide the latency, and no more than there are."""
+CHAINS = 8 * LANES if simd.WIDE_REGISTERS else 4 * LANES
+"""Floats in flight: eight registers, which hides the latency."""
 
 
 @kernel

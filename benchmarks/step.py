@@ -22,8 +22,7 @@ from raykiln.geometry.bounds import contract
 from raykiln.models.grid_model import GridModel
 from raykiln.models.model import whole_spans
 from raykiln.ops.composite import composite
-from raykiln.ops.cpu import hashgrid
-from raykiln.ops.cpu.fused import FastPath
+from raykiln.ops.cpu import fused, hashgrid
 from raykiln.ops.cpu.jit import array, kernel
 from raykiln.ops.cpu.mlp import forward_tile, new_network
 from raykiln.ops.march import march
@@ -68,7 +67,7 @@ def watch_training(data, run, seconds):
 def seconds_of(work, items):
     """For each item, at best."""
     totals = []
-    for _ in range(4):
+    for _ in range(6):
         start = time.perf_counter()
         for item in items:
             work(item)
@@ -90,11 +89,12 @@ def visited_points(model, batch):
 @torch.no_grad()
 def take_apart(model, batches):
     """Seconds of a step's gradients, its forward pass and its look-ups; and the work in each."""
-    field, path = model.field, FastPath(model.field.fused(), 16)
+    field, path = model.field, fused.FastPath(model.field.fused(), 16)
 
     def forward(batch):
         spans = whole_spans(len(batch.jitter), "cpu")
-        path.render(model._local(batch.rays), batch.jitter, spans, *model.pace)
+        with patch.object(fused, "_RENDER_CHUNK", -(-len(spans) // thread_count())):
+            path.render(model._local(batch.rays), batch.jitter, spans, *model.pace)
 
     points = [visited_points(model, batch) for batch in batches]
     visited, last = sum(map(len, points)) / len(points), model.gradients(batches[-1])

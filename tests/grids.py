@@ -29,7 +29,7 @@ def random_model(head, unbounded, compute=REFERENCE, batch=8192):
     layers, degree, appearance = HEADS[head]
     shape = FieldShape(4, 10, 4, 24, 64, layers, layers, degree, appearance, 4.0)
     marching = Marching(16, 0.06, 0.06, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
-    learning = Learning(0.01, 0.01, batch, batch, 1.0, 0.02, 0.1, 0.5, 1.5 * unbounded)
+    learning = Learning(0.01, 0.01, batch, 1.0, 0.02, 0.1, 0.5, 1.5 * unbounded)
     bounds = Bounds((-1, 0.5, 1), (3, 3.5, 5), unbounded)
     staging = Staging(bounds, (0, 0, 1), (Camera.looking_at((1, 2, -2), CENTRE.tolist()),) * 3)
     with torch.random.fork_rng(devices=[]):

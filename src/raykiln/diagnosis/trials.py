@@ -87,7 +87,7 @@ def _adam(on: Compute) -> Sequence[Tensor]:
 def _fast_path(on: Compute, sh_degree: int | None) -> Sequence[Tensor]:
     shape = FieldShape(8, 10, 4, 32, 64, 1, 1, sh_degree, False, 4.0)
     marching = Marching(16, 0.1, 0.1, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
-    learning = Learning(0.01, 0.01, 4096, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
+    learning = Learning(0.01, 0.01, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
     camera = Camera.looking_at((3, 0, 0), (0, 0, 0))
     staging = Staging(Bounds.around((0, 0, 0), 1), (0, 0, 1), (camera,))
     cells = torch.randperm(16**3)[:2000].sort().values.int()

@@ -66,7 +66,7 @@ def _marching(bounds: Bounds, pixel: float, distance: float, near: float, size: 
     return Marching(
         resolution=128,
         step=step,
-        first_step=max(step, 0.05 if bounds.unbounded else 0.02),
+        first_step=max(step, 0.05),
         render_share=0.6,
         refined_at=0.5,
         near=near if bounds.unbounded else 0.0,
@@ -87,7 +87,6 @@ def _learning(
     return Learning(
         rate=rate,
         network_rate=rate / 6,
-        first_batch=settings.batch_samples or batch * 2 // 3,
         batch=settings.batch_samples or batch,
         backward_share=0.35,
         stop=0.01,

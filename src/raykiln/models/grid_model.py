@@ -1,6 +1,6 @@
 """The hash-grid model on its fast path."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from torch import Tensor, nn
 
@@ -11,6 +11,7 @@ from raykiln.models.model import TABLE, whole_spans
 from raykiln.models.renderer import Traced
 from raykiln.ops.adam import scatter_adam
 from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
+from raykiln.runtime.threads import run_parts
 
 _HEADROOM = 3
 """The ray count follows the samples a round late, so a step may have more than it aims for."""
@@ -45,9 +46,16 @@ class GridModel(MarchedModel):
         )
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
-        super().apply_gradients(gradients, step, fraction)
         assert gradients.sparse is not None
-        table, layout = self.field.table, self.field.layout
+        table, layout, backend = self.field.table, self.field.layout, self.compute.backend
         adam = self._adam(TABLE, step, fraction)
         moments = self._moments(TABLE, table, adam)
-        scatter_adam(table, layout, gradients.sparse, moments, adam, self.compute.backend)
+        jobs = [
+            partial(super().apply_gradients, gradients, step, fraction),
+            partial(scatter_adam, table, layout, gradients.sparse, moments, adam, backend),
+        ]
+        if backend == "cpu":  # the networks' many small calls would leave the other cores idle
+            run_parts(lambda job: jobs[job](), len(jobs))
+        else:
+            for job in jobs:
+                job()

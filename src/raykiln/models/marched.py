@@ -54,7 +54,6 @@ class Shaded(NamedTuple):
 
 class MarchedModel(Model):
     ray_count: Tensor
-    batch_samples: Tensor
     centre: Tensor
     """Of the bounds. Kept on the device, so that no step has to copy it there."""
 
@@ -67,8 +66,8 @@ class MarchedModel(Model):
         networks = field.networks() if isinstance(field, GridField) else {}
         self._soaps = {f"field.{n}": Soap(widths, compute.device) for n, widths in networks.items()}
         self.occupancy = Occupancy(recipe.marching, staging.bounds, cells)
-        self.register_buffer("batch_samples", torch.tensor(recipe.learning.first_batch))
-        self.register_buffer("ray_count", (self.batch_samples // 128).clamp_min(_FEWEST_RAYS))
+        first_rays = max(recipe.learning.batch // 128, _FEWEST_RAYS)
+        self.register_buffer("ray_count", torch.tensor(first_rays))
         centre = torch.tensor(staging.bounds.centre, dtype=torch.float32)
         self.register_buffer("centre", centre, persistent=False)
         self.to(compute.device)
@@ -101,14 +100,12 @@ class MarchedModel(Model):
 
     def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
         learning = self.recipe.learning
-        batch = round(learning.first_batch + (learning.batch - learning.first_batch) * fraction)
-        self.batch_samples.fill_(batch)
         self.occupancy.refine(fraction)
         # Brought in slowly: it would harden the first fog wherever that happened to be.
         self.distortion = learning.distortion * min(fraction / _DISTORTION_RAMP, 1)
         if step >= self.round_steps:
             eagerness = 1 + 4 / (1 + (step / 300) ** 2)  # most cells empty early on
-            count = self.recipe.marching.refresh * eagerness * batch * self.round_steps
+            count = self.recipe.marching.refresh * eagerness * learning.batch * self.round_steps
             self.occupancy.refresh(self.field, math.ceil(count), step, random)
         self._read_occupancy()
         for name in self._soaps.keys() & self.moments.keys():
@@ -122,7 +119,7 @@ class MarchedModel(Model):
         return self._soaps[name].step(value, gradient, self.moments[name], adam)
 
     def end_round(self, samples_per_step: float) -> None:
-        batch, rays = int(self.batch_samples), self.rays_per_step
+        batch, rays = self.recipe.learning.batch, self.rays_per_step
         wanted = rays * min(batch / max(samples_per_step, 1), 2)
         self.ray_count.fill_(max(round(min(wanted, batch)), _FEWEST_RAYS))
 

@@ -54,9 +54,9 @@ class Learning:
     rate: float
     """Of a hash table."""
     network_rate: float
-    first_batch: int
+    """Of a hash grid's networks."""
     batch: int
-    """Samples in a step, at the start and at the end."""
+    """Samples in a step."""
     backward_share: float
     stop: float
     """The transmittance at which a ray is closed."""
