@@ -44,7 +44,7 @@ def choose_recipe(settings: ModelSettings, staging: Staging, near: float, effort
 
 def _field_shape(settings: ModelSettings, bounds: Bounds, pixel: float, size: float) -> FieldShape:
     """`pixel` is what one covers at the subject, in local space."""
-    cell = max(0.75 * pixel, 0.002 * size**-0.2)
+    cell = max(0.75 * pixel, 0.0021 * size**-0.4)
     sh_degree = 2 if settings.sh_degree is None else settings.sh_degree
     return FieldShape(
         levels=8,

@@ -11,7 +11,6 @@ from raykiln.models.model import TABLE, whole_spans
 from raykiln.models.renderer import Traced
 from raykiln.ops.adam import scatter_adam
 from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
-from raykiln.runtime.threads import run_parts
 
 _HEADROOM = 3
 """The ray count follows the samples a round late, so a step may have more than it aims for."""
@@ -50,12 +49,5 @@ class GridModel(MarchedModel):
         table, layout, backend = self.field.table, self.field.layout, self.compute.backend
         adam = self._adam(TABLE, step, fraction)
         moments = self._moments(TABLE, table, adam)
-        jobs = [
-            partial(super().apply_gradients, gradients, step, fraction),
-            partial(scatter_adam, table, layout, gradients.sparse, moments, adam, backend),
-        ]
-        if backend == "cpu":  # the networks' many small calls would leave the other cores idle
-            run_parts(lambda job: jobs[job](), len(jobs))
-        else:
-            for job in jobs:
-                job()
+        networks = partial(super().apply_gradients, gradients, step, fraction)
+        scatter_adam(table, layout, gradients.sparse, moments, adam, backend, beside=networks)

@@ -5,6 +5,8 @@ to keep, and it is (1, ...).
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -63,8 +65,12 @@ def scatter_adam(
     moments: Tensor,
     step: AdamStep,
     backend: Backend,
+    beside: Callable[[], None] = lambda: None,
 ) -> None:
-    """`sparse_adam` on a hash table, with no dense gradient of the whole of it."""
+    """`sparse_adam` on a hash table, with no dense gradient of the whole of it.
+
+    `beside` is other work, which a CPU gives to a core that would be waiting for the last level.
+    """
     check("table", table, (layout.entries, FEATURES))
     check("moments", moments, (step.moment_count, layout.entries, FEATURES))
     check("points", samples.points, (None, 3, None))
@@ -73,4 +79,9 @@ def scatter_adam(
         raise ValueError(f"the capacity must be a multiple of 16, not {capacity}")
     check("features", samples.features, (parts, layout.levels, capacity, FEATURES))
     check("counts", samples.counts, (parts,), torch.int32)
-    twin(backend, "adam").scatter_adam(table.detach(), layout, samples, moments, step)
+    update = partial(twin(backend, "adam").scatter_adam, table.detach(), layout, samples, moments)
+    if backend == "cpu":
+        update(step, beside)
+    else:
+        update(step)
+        beside()

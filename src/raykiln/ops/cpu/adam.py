@@ -5,6 +5,8 @@ sweeps that buffer. No atomics are needed, and the result does not depend on the
 """
 
 import threading
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -105,16 +107,25 @@ def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamSte
 
 
 def scatter_adam(
-    table: Tensor, layout: GridLayout, samples: SampleGradients, moments: Tensor, step: AdamStep
+    table: Tensor,
+    layout: GridLayout,
+    samples: SampleGradients,
+    moments: Tensor,
+    step: AdamStep,
+    beside: Callable[[], None],
 ) -> None:
     rows, state = array(layout.rows), _flat(table, moments)
     arrays = SampleGradients(*map(array, samples))  # type: ignore[arg-type]
     # With threads to spare, several scatter the same level and each sweeps a piece of it.
     pieces = max(1, thread_count() // layout.levels)
 
-    def work(part: int) -> None:
-        level = layout.levels - 1 - part // pieces  # the slow, fine levels first
-        piece = part % pieces, pieces
+    def work(level: int, piece: tuple[int, int]) -> None:
         _update_level(rows, level, arrays, state, step, piece, new_corners(), _level_buffer(layout))
 
-    run_parts(work, layout.levels * pieces)
+    # The long jobs come first: the fine levels, then the other work, then the coarse levels.
+    levels = reversed(range(layout.levels))
+    jobs: list[Callable[[], None]] = [
+        partial(work, level, (piece, pieces)) for level in levels for piece in range(pieces)
+    ]
+    jobs.insert(len(jobs) // 2, beside)
+    run_parts(lambda job: jobs[job](), len(jobs))
