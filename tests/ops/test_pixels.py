@@ -12,7 +12,7 @@ def words_of(rgba):
 
 
 @given(st.integers(0, 50), st.integers(1, 256), seeds)
-def test_twins_agree(count, levels, seed):
+def test_the_cpu_twin_agrees(count, levels, seed):
     torch.manual_seed(seed)
     tiles = words_of(255 - torch.randint(levels, (5, 64, 4)))
     places, chances = torch.randint(-2, 7, (count,)), torch.rand(count)
