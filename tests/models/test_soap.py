@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from raykiln.models.soap import Soap
-from raykiln.ops.adam import AdamStep, sparse_adam
+from raykiln.ops.adam import AdamStep
 from raykiln.ops.mlp import weight_count
 
 CPU = torch.device("cpu")
@@ -23,23 +23,23 @@ def test_in_the_standard_basis_it_is_pytorchs_adam():
 
 
 @pytest.mark.parametrize("widths", [(32, 16), (16, 32)])
-def test_it_fits_correlated_inputs_sooner_than_adam(widths):
+def test_unlike_adam_it_does_not_care_how_a_layers_axes_are_turned(widths):
     torch.manual_seed(0)
-    mixing = torch.logspace(0, -2, widths[0])[:, None] * torch.randn(widths[0], widths[0])
-    inputs, truth = torch.randn(500, widths[0]) @ mixing, torch.randn(widths)
+    left, right = (torch.linalg.qr(torch.randn(side, side))[0] for side in widths)
+    rows, columns = (torch.logspace(0, -1, side) for side in widths)
+    gradients = rows[:, None] * torch.randn(40, *widths) * columns
 
-    def error_left(turning):
+    def moved_by(gradients):
         soap, weights = Soap(widths, CPU), torch.zeros(widths)
-        state, moments = soap.new_state(), torch.zeros(2, *widths)
-        for step in range(1, 200):
-            errors = inputs @ (weights - truth)
-            adam = AdamStep.at(step, 0.1 * (1 - step / 200), (0.9, 0.99))
-            if not turning:
-                sparse_adam(weights, inputs.T @ errors, moments, adam, "reference")
-                continue
-            soap.step(weights.view(-1), (inputs.T @ errors).flatten(), state, adam)
-            if step % 16 == 1:
+        state = soap.new_state()
+        for step, gradient in enumerate(gradients, 1):
+            soap.step(
+                weights.view(-1), gradient.flatten(), state, AdamStep.at(step, 1, (0.9, 0.99))
+            )
+            if step % 16 == 0:
                 soap.turn(state)
-        return errors.square().mean()
+        return weights
 
-    assert error_left(True) < error_left(False) / 3
+    plain, turned = moved_by(gradients), moved_by(left @ gradients @ right)
+    assert plain.std() > 1
+    assert (turned - left @ plain @ right).norm() < 0.01 * plain.norm()

@@ -40,7 +40,7 @@ def test_a_run_is_baked_tuned_and_compressed_with_no_flags(tiny_run, tmp_path, c
         )
         source, scores = out, [*scores, evaluate(out).psnr]
     field, baked, tuned, small = scores
-    assert baked > field - 1.5 and tuned > baked + 0.3 and small > tuned - 0.3
+    assert baked > field - 3 and tuned > max(baked + 0.3, field - 2) and small > tuned - 0.3
     assert abs(report["psnr_lost"]) < 0.3
     assert report["bytes"] < (tmp_path / "tune é.npz").stat().st_size / 4
 

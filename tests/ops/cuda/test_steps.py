@@ -30,12 +30,15 @@ def test_a_few_steps_follow_autograd(cuda):
     slow, fast = random_model("mlp", False), random_model("mlp", False, cuda)
     start, batch = slow.field.trunk.detach().clone(), random_batch(40)
     errors = {slow: [], fast: []}
+    for model in errors:  # Bases found from so few steps would be set by rounding.
+        for name, soap in model._soaps.items():
+            model.moments[name] = soap.new_state()
+            for basis in soap._parts(model.moments[name])[-2:]:
+                basis.copy_(torch.eye(basis.shape[1]))
     for step in range(20, 23):
         for model, seen in errors.items():
             gradients = model.gradients(batch.to(model.compute.device))
             model.apply_gradients(gradients, step, 0.5)
-            for name, soap in model._soaps.items():
-                soap.turn(model.moments[name])
             seen.append(float(gradients.errors.mean()))
     assert errors[fast] == pytest.approx(errors[slow], rel=0.02)
     assert errors[fast][-1] < 0.9 * errors[fast][0]
