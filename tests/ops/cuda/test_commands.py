@@ -7,6 +7,7 @@ import torch
 
 import raykiln
 from raykiln.data.demo import write_demo_scene
+from raykiln.octree.npz import read_octree, write_octree
 from raykiln.runtime.devices import Compute
 from tests.ops.pretend_gpu import CARD, PretendGpu, is_on_card, tensors_in
 
@@ -98,8 +99,11 @@ def test_the_kernels_bake_and_tune_as_the_reference_does(kernels, tiny_run, tmp_
         model, tree = raykiln.load(tiny_run, **compute), tmp_path / "tree.npz"
         model.staging = dataclasses.replace(model.staging, cameras=model.staging.cameras[:2])
         leaves = raykiln.bake(model, tree, resolution=16, **compute).leaves
-        gain = raykiln.tune(tree, tree, tmp_path, seconds=1e6, **compute).gain
-        return leaves, gain, raykiln.evaluate(tree, **compute).psnr
+        psnr, baked = raykiln.evaluate(tree, **compute).psnr, read_octree(tree)
+        # Three small views need not improve on a baked tree, but they do on a black one.
+        black = torch.zeros_like(baked.coefficients).index_fill_(2, torch.tensor([0]), -8)
+        write_octree(tree, dataclasses.replace(baked, coefficients=black))
+        return leaves, psnr, raykiln.tune(tree, tree, tmp_path, seconds=1e6, **compute).gain
 
     expected = export(device="cpu", backend="reference")
     assert min(expected) > 0
