@@ -182,7 +182,7 @@ def test_the_rest_of_the_pipeline(tiny_scene, tiny_run, report_of):
 
     run("gen_video --num_views 3 --width 32 --height 24 --write_poses poses.txt")
     with av.open("run/video/e300/video.mp4") as video:
-        assert (video.streams[0].frames, video.streams[0].width) == (3, 32)
+        assert (video.streams[0].frames, video.streams[0].codec_context.width) == (3, 32)
     assert np.loadtxt("poses.txt").shape == (12, 4)
     assert run("gen_mesh --reso 32")["faces"] == len(trimesh.load("run/mesh.obj").faces)
 

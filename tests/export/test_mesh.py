@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import struct
 
@@ -91,6 +92,19 @@ def test_a_point_cloud_has_no_faces(ball, tmp_path, suffix):
     assert isinstance(cloud, trimesh.PointCloud)
     assert (report.faces, report.vertices) == (0, len(cloud.vertices))
     np.testing.assert_allclose(np.linalg.norm(cloud.vertices - CENTRE, axis=1), RADIUS, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "axis", "up"),
+    [(".glb", 1, (0, 0, 1)), (".obj", 1, (0, -1, 0)), (".ply", 2, (0.6, 0, -0.8))],
+)
+def test_upright_turns_up_to_the_formats_axis(ball, tmp_path, monkeypatch, suffix, axis, up):
+    monkeypatch.setattr(ball, "staging", dataclasses.replace(ball.staging, up=up))
+    plain = reload(mesh(ball, tmp_path / f"plain{suffix}", resolution=16).out)
+    turned = reload(mesh(ball, tmp_path / f"turned{suffix}", resolution=16, upright=True).out)
+    assert turned.vertices[:, axis] == pytest.approx(plain.vertices @ up, abs=1e-5)
+    assert turned.vertex_normals[:, axis] == pytest.approx(plain.vertex_normals @ up, abs=1e-4)
+    assert turned.volume == pytest.approx(plain.volume, rel=1e-4)
 
 
 def test_a_glb_states_its_lengths_and_bounds(ball, tmp_path):

@@ -23,7 +23,7 @@ def test_any_size_becomes_video_that_browsers_play(tmp_path, size, coded):
     write_video(path, plain_frames(*size), fps=29.97)
     with av.open(path) as container:
         stream = container.streams.video[0]
-        assert (stream.codec_context.name, stream.pix_fmt) == ("h264", "yuv420p")
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == ("h264", "yuv420p")
         assert float(stream.average_rate) == pytest.approx(29.97)
         assert stream.codec_context.colorspace == 1  # BT.709
         frames = list(container.decode(stream))

@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,5 +31,6 @@ def main(arguments: Sequence[str]) -> None:
         asdict(report),
         f"Trained {report.steps} steps in {report.train_seconds:.0f} s on {report.device} "
         f"({report.samples_per_second / 1e6:.2f} M samples a second), "
-        f"to {report.train_psnr:.1f} dB on the training views. The run is in {report.run}.",
+        f"to {report.train_psnr:.1f} dB on the training views.\n"
+        f"To look at it: raykiln view {shlex.quote(str(report.run))}",
     )

@@ -24,7 +24,8 @@ class Effort:
     def of(cls, seconds: float | None, steps: int | None, compute: Compute) -> "Effort":
         on_gpu = compute.device.type != "cpu"
         if seconds is None:
-            return cls((steps or 0) / (1000 if on_gpu else 10_000), on_gpu)
+            # A CPU's batch grows as the fourth root of the size, so its steps as the rest.
+            return cls((steps or 0) / 1000 if on_gpu else ((steps or 0) / 2500) ** (4 / 3), on_gpu)
         cores = 100 if compute.backend == "cuda" else thread_count()
         return cls(seconds * cores / 240, on_gpu)
 

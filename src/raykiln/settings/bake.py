@@ -1,12 +1,10 @@
 """How a run becomes an octree."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
-from raykiln.errors import RaykilnError
 from raykiln.settings.compute import ComputeSettings
-from raykiln.settings.values import require_choices, require_one_of, require_range
+from raykiln.settings.values import require_box, require_choices, require_one_of, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +14,7 @@ class BakeSettings(ComputeSettings):
     sh_degree: int | None = None
     """Of the colours, 0 to 4. By default the field's own, or else 2, which is 9 terms."""
     box: tuple[float, float, float, float, float, float] | None = None
-    """The least x, y and z of the tree, then the greatest. By default it fits the subject."""
+    """XMIN YMIN ZMIN XMAX YMAX ZMAX, in world coordinates. By default it fits the subject."""
     keep: Literal["weight", "density"] = "weight"
     """Keep the voxels that the training cameras see, or all that are dense enough."""
     threshold: float = 0.02
@@ -26,15 +24,9 @@ class BakeSettings(ComputeSettings):
 
     def __post_init__(self) -> None:
         require_choices(self)
+        require_box(self.box)
         require_range(self, "sh_degree", 0, 4)
         require_range(self, "threshold", 1e-6, 0.99)
         require_range(self, "samples", 1, 1024)
         if self.resolution is not None:
             require_one_of("resolution", self.resolution, [2**level for level in range(2, 11)])
-        if self.box is not None and not (
-            len(self.box) == 6
-            and all(0 < self.box[axis + 3] - self.box[axis] < math.inf for axis in range(3))
-        ):
-            raise RaykilnError(
-                f"--box takes the least x, y and z, then the greatest, not {tuple(self.box)}."
-            )

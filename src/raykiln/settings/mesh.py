@@ -1,12 +1,11 @@
 """How `raykiln mesh` finds a surface."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
 from raykiln.errors import RaykilnError
 from raykiln.settings.compute import ComputeSettings
-from raykiln.settings.values import require_choices, require_range
+from raykiln.settings.values import require_box, require_choices, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,19 +23,14 @@ class MeshSettings(ComputeSettings):
     """Drop the pieces with less than this share of the largest one's area. 0 keeps them all."""
     points: bool = False
     """Write a point cloud: the vertices, with their colours and normals, and no faces."""
+    upright: bool = False
+    """Turn the scene's up axis to the format's: +Y in .glb and .obj, +Z in .ply."""
 
     def __post_init__(self) -> None:
         require_choices(self)
+        require_box(self.box)
         require_range(self, "resolution", 8, 2048)
         require_range(self, "level", 1e-9)
         require_range(self, "min_piece", 0, 1)
         if self.level is not None and self.method == "fusion":
             raise RaykilnError("--level belongs to --method density: fusion has no level.")
-        if self.box is not None and not (
-            len(self.box) == 6
-            and all(-math.inf < self.box[axis] < self.box[axis + 3] < math.inf for axis in range(3))
-        ):
-            raise RaykilnError(
-                "--box takes XMIN YMIN ZMIN XMAX YMAX ZMAX, each minimum below its maximum, "
-                f"not {' '.join(map(str, self.box))}."
-            )

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from raykiln.errors import RaykilnError
@@ -37,6 +37,15 @@ def require_range(settings: object, name: str, low: float, high: float = math.in
         return
     allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     raise RaykilnError(f"{flag(name)} must be {allowed}, not {value}.")
+
+
+def require_box(box: Sequence[float] | None) -> None:
+    if box is None or (len(box) == 6 and all(0 < box[k + 3] - box[k] < math.inf for k in range(3))):
+        return
+    raise RaykilnError(
+        "--box takes XMIN YMIN ZMIN XMAX YMAX ZMAX, each minimum below its maximum, "
+        f"not {' '.join(map(str, box))}."
+    )
 
 
 def require_choices(settings: object) -> None:

@@ -41,7 +41,7 @@ def extract_frames(video: Path, folder: Path, count: int) -> list[Path]:
         total = sum(1 for packet in container.demux(stream) if packet.size)
     written = []
     with _opened(video) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         frames = enumerate(track(container.decode(stream), "Picking sharp frames", total))
         for _, stretch in itertools.groupby(frames, lambda item: item[0] * count // total):
             number, frame = max(stretch, key=lambda item: _sharpness(item[1]))

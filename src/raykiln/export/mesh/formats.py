@@ -92,6 +92,8 @@ def _write_glb(file: BinaryIO, mesh: Mesh) -> None:
 
 
 WRITERS = {".ply": _write_ply, ".obj": _write_obj, ".glb": _write_glb}
+UP_AXES = {".ply": (0.0, 0.0, 1.0), ".obj": (0.0, 1.0, 0.0), ".glb": (0.0, 1.0, 0.0)}
+"""glTF states its own; the others are what Blender's importers assume."""
 
 
 def write_mesh(path: Path, mesh: Mesh) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raykiln.export.mesh.volume import compact
+from raykiln.geometry.bounds import Vector
 
 _CHUNK = 1 << 18
 
@@ -20,6 +21,13 @@ class Mesh:
     """uint8 (V, 3), sRGB."""
     faces: np.ndarray
     """int32 (F, 3). A point cloud has none."""
+
+    def turned(self, axis: Vector, onto: Vector) -> "Mesh":
+        """About the origin, by the shortest way."""
+        from scipy.spatial.transform import Rotation
+
+        turn = Rotation.align_vectors([onto], [axis])[0].as_matrix().T.astype(np.float32)
+        return Mesh(self.vertices @ turn, self.normals @ turn, self.colours, self.faces)
 
 
 def _face_chunks(

@@ -12,7 +12,7 @@ import { attachKeyboard } from "./ui/keyboard.js";
 import { attachPanels } from "./ui/panels.js";
 import { attachPointer } from "./ui/pointer.js";
 import { attachStatus, showLoading, showProblem } from "./ui/status.js";
-import { showDisconnected, showTraining } from "./ui/training.js";
+import { showEnded, showTraining } from "./ui/training.js";
 import { Viewer } from "./viewer.js";
 
 const POLL_MILLISECONDS = 1000;
@@ -94,7 +94,7 @@ async function followTraining(source) {
     }
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
-    showDisconnected();
+    showEnded();
   }
 }
 

@@ -4,7 +4,7 @@ import { Problem } from "./problem.js";
 
 export class Unreachable extends Problem {
   constructor() {
-    const cause = "It has stopped, or the connection is down. Start it again, and reload.";
+    const cause = "It has stopped, or the connection is down. Start raykiln view, and reload.";
     super("The server does not answer", cause);
   }
 }

@@ -50,7 +50,9 @@ export function showTraining({ training, step, seconds, fraction, curve }) {
   drawCurve(element("curve"), curve);
 }
 
-export function showDisconnected() {
+/** A trainer serves the page only for as long as it trains. */
+export function showEnded() {
   element("training-progress").hidden = true;
-  setText("training-state", "Server stopped");
+  setText("training-state", "Training ended");
+  setText("training-detail", "Open the run with raykiln view");
 }
