@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from raykiln.geometry.camera import Rays
 from raykiln.ops.fused import Batch
 from raykiln.ops.reference import hashgrid
+from raykiln.runtime.devices import Compute
 from tests.grids import HEADS, random_batch, random_model
 from tests.ops.parity import assert_near, assert_near_in_half, seeds, spoil
 
@@ -60,6 +61,19 @@ def test_pictures_agree(compute, head, unbounded):
     assert ((expected.opacity > 0.1) & (expected.opacity < 0.9)).any()
     for ours, theirs in zip(actual, expected, strict=True):
         assert_agrees(ours, theirs, compute)
+
+
+def test_the_cpus_threads_give_the_same_bits_whichever_takes_which_rays(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    model, batch = (
+        random_model("codes", True, Compute(torch.device("cpu"), "cpu")),
+        random_batch(999),
+    )
+    first, *others = (all_gradients(model, batch)[0] for _ in range(5))
+    torch.testing.assert_close(others, [first] * 4, rtol=0, atol=0)
+    expected = random_model("codes", True).gradients(batch).dense
+    for ours, theirs in zip(first, expected, strict=True):
+        assert_near(ours, theirs, TOLERANCE)
 
 
 def test_drawing_samples_for_the_backward_pass_is_unbiased(compute):

@@ -3,7 +3,7 @@ import threading
 import pytest
 import torch
 
-from raykiln.runtime.threads import run_parts, run_ranges
+from raykiln.runtime.threads import run_beside, run_parts, run_ranges
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,17 @@ def _three_threads(monkeypatch):
 def test_parts_run_side_by_side():
     barrier = threading.Barrier(3, timeout=60)
     assert sorted(run_parts(lambda _: barrier.wait(), 3)) == [0, 1, 2]
+
+
+def test_one_job_runs_here_and_the_other_beside_it():
+    barrier, here = threading.Barrier(2, timeout=60), []
+
+    def meet():
+        barrier.wait()
+        return threading.current_thread()
+
+    assert run_beside(meet, lambda: here.append(meet())) is not threading.current_thread()
+    assert here == [threading.current_thread()]
 
 
 def test_ranges_cover_the_count_in_order():

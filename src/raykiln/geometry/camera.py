@@ -117,11 +117,12 @@ class CameraStack:
             )
             for camera in cameras
         ]
-        self._columns = torch.tensor(rows, dtype=torch.float32, device=device).T.contiguous()
+        self.columns = torch.tensor(rows, dtype=torch.float32, device=device).T.contiguous()
+        """(23, cameras): the three axes and the position; fx, fy, cx and cy; the lens."""
 
     def rays(self, frames: Tensor, x: Tensor, y: Tensor) -> Rays:
         """Rays through the pixel positions (x, y) of the cameras numbered `frames`, all (N,)."""
-        columns = self._columns.index_select(1, frames)
+        columns = self.columns.index_select(1, frames)
         right, down, forward, position = columns[:12].view(4, 3, -1)
         fx, fy, cx, cy = columns[12:16]
         u, v, w = plane_to_direction((x - cx) / fx, (y - cy) / fy, columns[16:22], columns[22] > 0)

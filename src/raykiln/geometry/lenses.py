@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_NEWTON_STEPS = 16
-_TOLERANCE = 1e-6
-_SAFE_RADIUS = 0.7
-_LONGEST_STEP = 0.3
+NEWTON_STEPS = 16
+TOLERANCE = 1e-6
+SAFE_RADIUS = 0.7
+LONGEST_STEP = 0.3
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tenso
     fold. Beyond the rim, where no point lands, they stay near the fold.
     """
     k1, k2, k3, k4, _, _ = coefficients
-    shrink = (_SAFE_RADIUS * torch.rsqrt(x * x + y * y)).clamp_max(1)
+    shrink = (SAFE_RADIUS * torch.rsqrt(x * x + y * y)).clamp_max(1)
     u, v = x * shrink, y * shrink
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(NEWTON_STEPS):
         seen_x, seen_y = distort(u, v, coefficients)
         miss_x, miss_y = x - seen_x, y - seen_y
-        if not (miss_x.abs() + miss_y.abs() > _TOLERANCE).any():
+        if not (miss_x.abs() + miss_y.abs() > TOLERANCE).any():
             break
         r2 = u * u + v * v
         gain = (1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))).clamp_min(0.1)
@@ -60,7 +60,7 @@ def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tenso
         along = slope * (u * miss_x + v * miss_y) / growth.clamp_min(0.1)
         step_u = torch.where(growth > 0, (miss_x - along * u) / gain, -u)
         step_v = torch.where(growth > 0, (miss_y - along * v) / gain, -v)
-        shrink = (_LONGEST_STEP * torch.rsqrt(step_u * step_u + step_v * step_v)).clamp_max(1)
+        shrink = (LONGEST_STEP * torch.rsqrt(step_u * step_u + step_v * step_v)).clamp_max(1)
         u, v = u + shrink * step_u, v + shrink * step_v
     return u, v
 

@@ -69,7 +69,7 @@ def scatter_adam(
 ) -> None:
     """`sparse_adam` on a hash table, with no dense gradient of the whole of it.
 
-    `beside` is other work, which a CPU gives to a core that would be waiting for the last level.
+    `beside` is other work, which a CPU does on one core while the others begin on the table.
     """
     check("table", table, (layout.entries, FEATURES))
     check("moments", moments, (step.moment_count, layout.entries, FEATURES))

@@ -50,6 +50,19 @@ def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
     return [results[part] for part in range(parts)]
 
 
+def run_beside(elsewhere: Callable[[], T], here: Callable[[], None]) -> T:
+    """elsewhere(), on another thread if there is one, while this thread runs here()."""
+    if thread_count() == 1:
+        here()
+        return elsewhere()
+    other = _pool(os.getpid()).submit(elsewhere)
+    try:
+        here()
+    finally:
+        wait([other])
+    return other.result()
+
+
 def run_ranges(work: Callable[[int, int], T], count: int, chunk: int) -> list[T]:
     """work(start, stop) over [0, count) in pieces of `chunk`, in parallel."""
     return run_parts(

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from raykiln.models.model import Model
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.runtime.faults import Uploader, shrinking
 from raykiln.runtime.signals import StopRequest
-from raykiln.training.batches import RayDrawer
+from raykiln.runtime.threads import run_beside
+from raykiln.training.batches import Draw, RayDrawer
 from raykiln.training.budget import Budget
 from raykiln.training.distributed import exchange, realign
 from raykiln.training.team import ALONE, Team
@@ -58,7 +60,7 @@ class Trainer:
         progress.fraction = budget.fraction(progress.step, progress.seconds)
 
     def warm_up(self) -> None:
-        draw = self.drawer.draw(self.progress.rounds, 1, 64)
+        draw = self.drawer.draw(self.progress.rounds, 1, 64, np.random.default_rng(0))
         self.model.warm_up(draw.batch.to(self.model.compute.device))
 
     def run(self, callbacks: Sequence[Callback], stop: StopRequest) -> None:
@@ -99,13 +101,28 @@ class Trainer:
         self._most_rays, errors = rays, gradients.errors
         return gradients._replace(errors=torch.cat([errors, errors.mean().expand(count - rays)]))
 
+    def _begin_round(self, steps: int, rays: int) -> Draw:
+        """The model's random numbers are the same on every rank, and the rays' are its own."""
+        progress = self.progress
+        shared = np.random.default_rng([self._seed, progress.step])
+        own = shared.spawn(self.team.size)[self.team.rank]
+        seeds = int(shared.integers(2**62)), int(own.integers(2**62))
+
+        def begin() -> None:
+            torch.manual_seed(seeds[0])
+            self.model.begin_round(progress.step, progress.fraction, shared)
+            torch.manual_seed(seeds[1])
+
+        draw = partial(self.drawer.draw, progress.rounds, steps, rays, own)
+        if self.drawer.is_on_host:
+            return run_beside(draw, begin)
+        begin()
+        return draw()
+
     def _run_round(self, steps: int) -> None:
         model, progress, start = self.model, self.progress, time.perf_counter()
-        random = np.random.default_rng([self._seed, progress.step])
-        torch.manual_seed(int(random.integers(2**62)))
-        model.begin_round(progress.step, progress.fraction, random)
         rays = min(math.ceil(model.rays_per_step / self.team.size), self._most_rays)
-        draw = self.drawer.draw(progress.rounds, steps, rays)
+        draw = self._begin_round(steps, rays)
         (origins, directions), *rest = draw.batch
         batch = Batch(Rays(*map(self._upload, (origins, directions))), *map(self._upload, rest))
         errors, counts, traced = [], [], 0

@@ -57,9 +57,8 @@ class ShardDrawer(RayDrawer):
         self._team, self._own = store.team, store.own_tiles
         self._share = (self._own.stop - self._own.start) / store.tile_count
 
-    def draw(self, turn: int, steps: int, rays: int) -> Draw:
-        torch.manual_seed(torch.initial_seed() + self._team.rank)
-        draw = super().draw(turn, steps, rays)
+    def draw(self, turn: int, steps: int, rays: int, random: np.random.Generator) -> Draw:
+        draw = super().draw(turn, steps, rays, random)
         draw.batch.weights.mul_(self._share)
         return draw
 

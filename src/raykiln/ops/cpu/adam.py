@@ -6,7 +6,6 @@ sweeps that buffer. No atomics are needed, and the result does not depend on the
 
 import threading
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import torch
@@ -57,7 +56,7 @@ def _sweep(
 _update = kernel(_sweep.py_func)
 
 
-@kernel
+@routine
 def _update_level(
     rows: np.ndarray,
     level: int,
@@ -80,6 +79,26 @@ def _update_level(
     _sweep(state[0][at:], buffer[first:last], state[1][at:], state[2][at:], step, True)
     for at in range(last, size + first, LANES):
         store(buffer, at % size, simd.splat(0.0, LANES))
+
+
+@kernel
+def _update_levels(
+    rows: np.ndarray,
+    samples: SampleGradients,
+    state: tuple[np.ndarray, np.ndarray, np.ndarray],
+    step: AdamStep,
+    pieces: int,
+    counter: np.ndarray,
+    corners: Corners,
+    buffer: np.ndarray,
+) -> None:
+    """Take pieces of levels until none is left. The fine levels, which take longest, go first."""
+    while True:
+        job = simd.take_ticket(counter)
+        if job >= len(rows) * pieces:
+            return
+        level, piece = len(rows) - 1 - job // pieces, (job % pieces, pieces)
+        _update_level(rows, level, samples, state, step, piece, corners, buffer)
 
 
 def _level_buffer(layout: GridLayout) -> np.ndarray:
@@ -118,14 +137,12 @@ def scatter_adam(
     arrays = SampleGradients(*map(array, samples))  # type: ignore[arg-type]
     # With threads to spare, several scatter the same level and each sweeps a piece of it.
     pieces = max(1, thread_count() // layout.levels)
+    counter = np.zeros(1, np.int64)
 
-    def work(level: int, piece: tuple[int, int]) -> None:
-        _update_level(rows, level, arrays, state, step, piece, new_corners(), _level_buffer(layout))
+    def drain() -> None:
+        scratch = new_corners(), _level_buffer(layout)
+        _update_levels(rows, arrays, state, step, pieces, counter, *scratch)
 
-    # The long jobs come first: the fine levels, then the other work, then the coarse levels.
-    levels = reversed(range(layout.levels))
-    jobs: list[Callable[[], None]] = [
-        partial(work, level, (piece, pieces)) for level in levels for piece in range(pieces)
-    ]
-    jobs.insert(len(jobs) // 2, beside)
-    run_parts(lambda job: jobs[job](), len(jobs))
+    # One thread does the other work first, and then joins the rest.
+    work = [*[drain] * (thread_count() - 1), beside, drain]
+    run_parts(lambda part: work[part](), len(work))

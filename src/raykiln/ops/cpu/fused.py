@@ -1,7 +1,7 @@
 """The fast path on a CPU: each thread takes its own rays through everything, packet by packet."""
 
 import queue
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Rays
 from raykiln.ops.adam import SampleGradients
+from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.fused_backward import (
     Results,
     Targets,
@@ -17,9 +18,10 @@ from raykiln.ops.cpu.fused_backward import (
     score_rays,
 )
 from raykiln.ops.cpu.fused_forward import trace_packet
+from raykiln.ops.cpu.heads import clear_row
 from raykiln.ops.cpu.jit import array, kernel
 from raykiln.ops.cpu.march import RayArrays, Steps, ray_arrays, steps_of
-from raykiln.ops.cpu.mlp import begin_backward
+from raykiln.ops.cpu.mlp import begin_backward, move_gradient
 from raykiln.ops.cpu.packet import PACKET, Field, Packet, Tile, field_arrays, new_packet, new_tile
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
@@ -27,6 +29,8 @@ from raykiln.ops.march import Lattice
 from raykiln.runtime.threads import run_parts, run_ranges, thread_count
 
 _RENDER_CHUNK = 64 * PACKET
+_SHARE_SIZES = (8, 4, 2, 1, 1)
+"""There is one of each for each thread. The last are small, so that the threads end together."""
 
 Worker = tuple[Field, Packet, Tile]
 
@@ -53,36 +57,69 @@ def _render(
             out[first + number, 4] = packet.rays[number].distance
 
 
+class _Shares(NamedTuple):
+    """A batch's rays in fixed shares, each with its own results.
+
+    Threads take whichever is next, yet the sums, and so a seeded run, stay reproducible.
+    """
+
+    counter: np.ndarray
+    ends: np.ndarray
+    """(shares + 1,): rising from 0 to 1."""
+    points: np.ndarray
+    features: np.ndarray
+    counts: np.ndarray
+    """These three are the table's SampleGradients."""
+    composited: np.ndarray
+    dense: np.ndarray
+    """(shares, values): the gradients of the trunk, the head and the codes, end to end."""
+
+
 @kernel
 def _gradients(
     worker: Worker,
     steps: Steps,
     rays: RayArrays,
-    span: tuple[int, int],
     cutoffs: Cutoffs,
     targets: Targets,
     loss: Loss,
-    share: float,
-    results: Results,
-) -> tuple[np.int64, np.int64]:
-    """Gives how many samples were composited, and how many were backpropagated."""
+    backward_share: float,
+    shares: _Shares,
+    errors: np.ndarray,
+) -> None:
     field, packet, tile = worker
     begin_backward(field.trunk)
     begin_backward(field.head)
-    composited = filled = np.int64(0)
-    for first in range(span[0], span[1], PACKET):
-        count = min(PACKET, span[1] - first)
-        for number in range(count):
-            frame = targets.frames[first + number]
-            packet.rays[number].frame = min(max(frame, 0), len(results.code_gradient) - 1)
-        found = trace_packet(
-            field, steps, rays, first, count, cutoffs, np.bool_(True), packet, tile
-        )
-        score_rays(packet, targets, first, count, loss.huber, results.errors)
-        total = differentiate_compositing(packet, found, loss, steps.count)
-        filled = backpropagate(field, packet, found, total, share, tile, results, filled)
-        composited += found
-    return composited, filled
+    packets, networks = (
+        -(-len(errors) // PACKET),
+        len(field.trunk.weights) + len(field.head.weights),
+    )
+    while True:
+        share = simd.take_ticket(shares.counter)
+        if share >= len(shares.counts):
+            return
+        dense = shares.dense[share]
+        clear_row(dense, networks, len(dense) - networks)
+        results = Results(shares.points[share], shares.features[share], dense[networks:])
+        composited = filled = np.int64(0)
+        start, stop = round(shares.ends[share] * packets), round(shares.ends[share + 1] * packets)
+        for first in range(start * PACKET, stop * PACKET, PACKET):
+            count = min(PACKET, len(errors) - first)
+            for number in range(count):
+                frame = targets.frames[first + number]
+                packet.rays[number].frame = min(max(frame, 0), len(field.codes) - 2)
+            found = trace_packet(
+                field, steps, rays, first, count, cutoffs, np.bool_(True), packet, tile
+            )
+            score_rays(packet, targets, first, count, loss.huber, errors)
+            total = differentiate_compositing(packet, found, loss, steps.count)
+            filled = backpropagate(
+                field, packet, found, total, backward_share, tile, results, filled
+            )
+            composited += found
+        shares.counts[share], shares.composited[share] = filled, composited
+        move_gradient(field.trunk, dense, 0)
+        move_gradient(field.head, dense, len(field.trunk.weights))
 
 
 def _floats(settings: Any) -> Any:
@@ -95,16 +132,24 @@ class FastPath:
         self._field = field
         # The frames' codes, then their mean for new views.
         self._codes = torch.zeros(len(field.codes) + 1, field.codes.shape[1])
-        parts = thread_count()
+        threads = thread_count()
         self._workers = [
             (field_arrays(field, self._codes), new_packet(field.layout.width), new_tile())
-            for _ in range(parts)
+            for _ in range(threads)
         ]
-        each = -(-capacity // (16 * parts)) * 16
+        sizes = np.repeat(_SHARE_SIZES, threads)
+        count, room = len(sizes), -(-capacity // (16 * threads)) * 16
         self._samples = SampleGradients(
-            torch.zeros(parts, 3, each),
-            torch.empty(parts, field.layout.levels, each, FEATURES),
-            torch.zeros(parts, dtype=torch.int32),
+            torch.empty(count, 3, room),
+            torch.empty(count, field.layout.levels, room, FEATURES),
+            torch.zeros(count, dtype=torch.int32),
+        )
+        self._shares = _Shares(
+            np.zeros(1, np.int64),
+            np.cumsum([0, *sizes]) / sizes.sum(),
+            *map(array, self._samples),  # type: ignore[call-arg]
+            np.zeros(count, np.int64),
+            np.zeros((count, len(field.trunk) + len(field.head) + field.codes.numel()), np.float32),
         )
 
     def _copy_codes(self) -> None:
@@ -142,27 +187,16 @@ class FastPath:
         share: float,
     ) -> Gradients:
         self._copy_codes()
-        count, parts = len(spans), len(self._workers)
-        steps, rays = steps_of(lattice), ray_arrays(batch.rays, batch.jitter, spans)
         targets = Targets(
             *map(array, (batch.frames, batch.targets, batch.backgrounds, batch.weights))
         )
-        settings = _floats(cutoffs), targets, _floats(loss), share
-        errors = np.empty(count, np.float32)
-        codes = np.zeros((parts, *self._field.codes.shape), np.float32)
-        points, features, counts = map(array, self._samples)
-
-        # A fixed share for each worker keeps the sums, and so a seeded run, reproducible.
-        def work(part: int) -> int:
-            span = count * part // parts, count * (part + 1) // parts
-            results = Results(errors, points[part], features[part], codes[part])
-            composited, counts[part] = _gradients(
-                self._workers[part], steps, rays, span, *settings, results
-            )
-            return composited
-
-        composited = sum(run_parts(work, parts))
-        trunk = sum(field.trunk.weight_gradient for field, _, _ in self._workers)
-        head = sum(field.head.weight_gradient for field, _, _ in self._workers)
-        dense = [torch.from_numpy(gradient) for gradient in (trunk, head, codes.sum(0))]
-        return Gradients(dense, self._samples, torch.from_numpy(errors), torch.tensor(composited))
+        marching = steps_of(lattice), ray_arrays(batch.rays, batch.jitter, spans), _floats(cutoffs)
+        shares, errors = self._shares, np.empty(len(spans), np.float32)
+        arguments = *marching, targets, _floats(loss), share, shares, errors
+        shares.counter[0] = 0
+        run_parts(lambda part: _gradients(self._workers[part], *arguments), len(self._workers))
+        field, total = self._field, torch.from_numpy(shares.dense.sum(0))
+        trunk, head, codes = total.split([len(field.trunk), len(field.head), field.codes.numel()])
+        composited = torch.tensor(int(shares.composited.sum()))
+        dense = [trunk, head, codes.view(field.codes.shape)]
+        return Gradients(dense, self._samples, torch.from_numpy(errors), composited)

@@ -27,9 +27,8 @@ class Targets(NamedTuple):
 
 
 class Results(NamedTuple):
-    """Where one thread leaves what is not in its networks."""
+    """Where a share of the rays leaves the gradients that are not its networks'."""
 
-    errors: np.ndarray
     points: np.ndarray
     features: np.ndarray
     code_gradient: np.ndarray
@@ -87,7 +86,7 @@ def differentiate_compositing(packet: Packet, found: int, loss: Loss, step_count
 
 @inline
 def _through_head(field: Field, packet: Packet, tile: Tile, rows: int, codes: np.ndarray) -> None:
-    trunk, head, code = field.trunk, field.head, codes.shape[1]
+    trunk, head, code = field.trunk, field.head, field.codes.shape[1]
     inputs, outputs = head.widths[0], head.widths[-1]
     for row in range(rows):
         sample = read(tile.sources, row)

@@ -36,5 +36,6 @@ from raykiln.ops.cpu.simd.memory import (
     read,
     store,
     store_packed,
+    take_ticket,
 )
 from raykiln.ops.cpu.simd.vector import LANES, WIDE_REGISTERS, Vec

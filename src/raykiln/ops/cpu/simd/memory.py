@@ -143,3 +143,14 @@ def raise_to(_typing: Any, array: Any, index: Any, value: Any) -> Any:
         builder.atomic_rmw("max", builder.bitcast(pointer, INT32.as_pointer()), bits, "monotonic")
 
     return types.void(array, types.intp, types.float32), emit
+
+
+@intrinsic
+def take_ticket(_typing: Any, counter: Any) -> Any:
+    """counter[0], raised by one atomically. Threads share out work with it, and need no GIL."""
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        pointer = _address(context, builder, counter, values[0], cgutils.intp_t(0), 1)
+        return builder.atomic_rmw("add", pointer, pointer.type.pointee(1), "monotonic")
+
+    return counter.dtype(counter), emit

@@ -1,0 +1,53 @@
+import torch
+from torch import Tensor
+
+from raykiln.geometry.camera import CameraStack
+from raykiln.ops.draw import (
+    AREA,
+    FLOOR_SHARE,
+    LEAST_CHANCE,
+    LEAST_PRIORITY,
+    SIDE,
+    SIDES,
+    TILE_FLOOR,
+    Picks,
+    shade,
+)
+
+_CHUNK = 2**17
+"""Picks made at once. Each takes a few kilobytes on the way."""
+
+
+def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tensor, Tensor]:
+    priority = errors.sqrt()
+    priority += TILE_FLOOR * priority.mean() + LEAST_PRIORITY
+    running = priority.cumsum(0, dtype=torch.float64)
+    numbers = torch.arange(count, device=errors.device)
+    marks = (numbers.double() + offset) * (running[-1] / count)
+    places = torch.searchsorted(running[:-1], marks).take(numbers * stride % count)
+    return places, priority.mean() / priority.take(places)
+
+
+def pick(
+    tiles: Tensor, origins: Tensor, places: Tensor, chances: Tensor, backgrounds: Tensor
+) -> Picks:
+    chunks = zip(places.split(_CHUNK), chances.split(_CHUNK), strict=True)
+    parts = [_pick_within(tiles[some], their_chances) for some, their_chances in chunks]
+    numbers, words, rarity = (torch.cat(column)[:, 0] for column in zip(*parts, strict=True))
+    rgba = words.view(torch.uint8).view(-1, 4) / 255
+    frames, left, top = origins[places].T.contiguous()
+    x, y = left + numbers % SIDE + 0.5, top + numbers // SIDE + 0.5
+    return Picks(frames, x, y, words, torch.lerp(backgrounds, rgba[:, :3], rgba[:, 3:]), rarity)
+
+
+def _pick_within(words: Tensor, chances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    shades = shade(words).float()
+    contrast = torch.stack([(shades - shades[:, side]).abs() for side in SIDES]).sum(0)
+    weights = contrast + (contrast.sum(1, keepdim=True) * (FLOOR_SHARE / AREA)).floor()
+    running = (weights := weights + LEAST_CHANCE).cumsum(1)
+    total = running[:, -1:]
+    numbers = (running[:, :-1] <= chances[:, None] * total).sum(1, keepdim=True)
+    return numbers, words.gather(1, numbers), total / AREA / weights.gather(1, numbers)
+
+
+cast = CameraStack.rays
