@@ -26,9 +26,8 @@ class GridModel(MarchedModel):
         return FastPath(self.field.fused(), capacity, self.compute.backend)
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
-        radius = self.staging.bounds.radius
-        sums = self._fast.render(self._local(rays), spans / radius, *self.render_pace)
-        return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * radius)
+        sums = self._fast.render(self._local(rays), spans / self.radius, *self.render_pace)
+        return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * self.radius)
 
     def learned(self) -> dict[str, nn.Parameter]:
         field = self.field

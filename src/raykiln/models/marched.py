@@ -68,8 +68,10 @@ class MarchedModel(Model):
         self.occupancy = Occupancy(recipe.marching, staging.bounds, cells)
         first_rays = max(recipe.learning.batch // 128, _FEWEST_RAYS)
         self.register_buffer("ray_count", torch.tensor(first_rays))
-        centre = torch.tensor(staging.bounds.centre, dtype=torch.float32)
-        self.register_buffer("centre", centre, persistent=False)
+        self.radius = staging.bounds.radius
+        self.register_buffer(
+            "centre", torch.tensor(staging.bounds.centre).float(), persistent=False
+        )
         self.to(compute.device)
         self._read_occupancy()
         self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
@@ -86,7 +88,7 @@ class MarchedModel(Model):
 
     @property
     def step(self) -> float:
-        return float(self.occupancy.step) * self.staging.bounds.radius
+        return float(self.occupancy.step) * self.radius
 
     @property
     def rays_per_step(self) -> int:
@@ -134,12 +136,12 @@ class MarchedModel(Model):
         return inside & lattice.contains(contract(local, lattice.shell))
 
     def _local(self, rays: Rays) -> Rays:
-        return Rays((rays.origins - self.centre) / self.staging.bounds.radius, rays.directions)
+        return Rays((rays.origins - self.centre).div_(self.radius), rays.directions)
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
         jitter = spans.new_full((len(spans),), 0.5)
         shaded = self._shade(rays, jitter, spans, None, self.render_pace)
-        t = shaded.t[:, None] * self.staging.bounds.radius
+        t = shaded.t[:, None] * self.radius
         sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
 
@@ -162,7 +164,7 @@ class MarchedModel(Model):
     ) -> Shaded:
         """Density is found twice: without a graph for all samples, then for the visible ones."""
         backend, stop = self.compute.backend, pace.cutoffs.transmittance
-        local_spans = spans / self.staging.bounds.radius
+        local_spans = spans / self.radius
         samples = march(self._local(rays), jitter, local_spans, pace.lattice, backend)
         with torch.no_grad():
             alphas, *_ = self._alphas(rays, jitter, samples, pace.lattice)
@@ -184,7 +186,7 @@ class MarchedModel(Model):
         self, rays: Rays, jitter: Tensor, samples: Samples, lattice: Lattice
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """For each sample: its alpha, the field's features, its ray and its local distance."""
-        edges, radius = lattice.edges, self.staging.bounds.radius
+        edges, radius = lattice.edges, self.radius
         owners = owners_of(samples.offsets)
         enter, _ = cross_box(*self._local(rays), *lattice.box)
         lengths = edges.diff()[samples.steps]

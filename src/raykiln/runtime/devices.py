@@ -66,3 +66,8 @@ def _unusable(name: str, reason: str) -> RaykilnError:
     return RaykilnError(
         f"--device {name} cannot be used: {reason} Run `raykiln doctor`, or use --device cpu."
     )
+
+
+def seed_pytorch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` takes a millisecond to queue a seed for each kind of card not in use."""
+    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)

@@ -14,6 +14,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Rays
 from raykiln.models.model import Model
 from raykiln.ops.fused import Batch, Gradients
+from raykiln.runtime.devices import seed_pytorch
 from raykiln.runtime.faults import Uploader, shrinking
 from raykiln.runtime.signals import StopRequest
 from raykiln.runtime.threads import run_beside
@@ -103,15 +104,15 @@ class Trainer:
 
     def _begin_round(self, steps: int, rays: int) -> Draw:
         """The model's random numbers are the same on every rank, and the rays' are its own."""
-        progress = self.progress
+        progress, device = self.progress, self.model.compute.device
         shared = np.random.default_rng([self._seed, progress.step])
         own = shared.spawn(self.team.size)[self.team.rank]
         seeds = int(shared.integers(2**62)), int(own.integers(2**62))
 
         def begin() -> None:
-            torch.manual_seed(seeds[0])
+            seed_pytorch(seeds[0], device)
             self.model.begin_round(progress.step, progress.fraction, shared)
-            torch.manual_seed(seeds[1])
+            seed_pytorch(seeds[1], device)
 
         draw = partial(self.drawer.draw, progress.rounds, steps, rays, own)
         if self.drawer.is_on_host:

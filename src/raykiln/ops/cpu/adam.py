@@ -101,15 +101,17 @@ def _update_levels(
         _update_level(rows, level, samples, state, step, piece, corners, buffer)
 
 
-def _level_buffer(layout: GridLayout) -> np.ndarray:
-    size = int(array(layout.rows)[:, COUNT].max()) * FEATURES
+def _own_scratch(size: int) -> tuple[Corners, np.ndarray]:
+    """This thread's, with a buffer of at least `size` floats."""
     if len(getattr(_scratch, "buffer", ())) < size:
+        _scratch.corners = new_corners()
         _scratch.buffer = array(table_zeros((size,), torch.device("cpu")))
-    return _scratch.buffer
+    return _scratch.corners, _scratch.buffer
 
 
 def _flat(values: Tensor, moments: Tensor) -> tuple[np.ndarray, ...]:
-    return tuple(array(part).reshape(-1) for part in (values, moments[0], moments[-1]))
+    each = array(moments).reshape(len(moments), -1)
+    return array(values).reshape(-1), each[0], each[-1]
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
@@ -137,11 +139,10 @@ def scatter_adam(
     arrays = SampleGradients(*map(array, samples))  # type: ignore[arg-type]
     # With threads to spare, several scatter the same level and each sweeps a piece of it.
     pieces = max(1, thread_count() // layout.levels)
-    counter = np.zeros(1, np.int64)
+    counter, size = np.zeros(1, np.int64), max(rows[:, COUNT].tolist()) * FEATURES
 
     def drain() -> None:
-        scratch = new_corners(), _level_buffer(layout)
-        _update_levels(rows, arrays, state, step, pieces, counter, *scratch)
+        _update_levels(rows, arrays, state, step, pieces, counter, *_own_scratch(size))
 
     # One thread does the other work first, and then joins the rest.
     work = [*[drain] * (thread_count() - 1), beside, drain]

@@ -87,4 +87,4 @@ def inline(function: Callable[..., Any]) -> Any:
 
 def array(tensor: Tensor) -> np.ndarray:
     """The tensor's own memory, for a kernel."""
-    return tensor.detach().numpy()
+    return (tensor.detach() if tensor.requires_grad else tensor).numpy()

@@ -97,14 +97,16 @@ def find_pending(ray: Any, steps: Steps) -> bool:
             break
         starts = load(steps.edges, block, LANES)
         t = starts + ray.enter + (load(steps.edges, block + 1, LANES) - starts) * ray.jitter
-        u, v, w, _ = contract(
-            t * ray.dx + ray.x, t * ray.dy + ray.y, t * ray.dz + ray.z, steps.shell
-        )
+        u, v, w = t * ray.dx + ray.x, t * ray.dy + ray.y, t * ray.dz + ray.z
+        if steps.shell:
+            u, v, w, _ = contract(u, v, w, steps.shell)
+        else:
+            u, v, w = u * 0.5 + 0.5, v * 0.5 + 0.5, w * 0.5 + 0.5
         x, y, z = _cell(u, steps.resolution), _cell(v, steps.resolution), _cell(w, steps.resolution)
         brick = ((z >> 3) * bricks + (y >> 3)) * bricks + (x >> 3)
         cell = brick << 9 | (z & 7) << 6 | (y & 7) << 3 | x & 7
-        occupied = (simd.gather(steps.occupied, cell >> 5) >> (cell & 31) & 1) != 0
-        pending = simd.mask_bits(occupied & (t > ray.near) & (t < ray.far))
+        words = simd.gather_where((t > ray.near) & (t < ray.far), steps.occupied, cell >> 5, 0)
+        pending = simd.mask_bits((words >> (cell & 31) & 1) != 0)
         if pending:
             ray.block, ray.pending = block, pending
             return True

@@ -8,7 +8,14 @@ from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import array, inline, kernel
 from raykiln.ops.cpu.simd import LANES, load, read, store
 from raykiln.ops.cpu.trace_grid import index
-from raykiln.ops.cpu.trace_shade import IS_RGB, hit_gradients, repeat_rgb, set_cotangent, shade
+from raykiln.ops.cpu.trace_shade import (
+    IS_RGB,
+    basis_of,
+    hit_gradients,
+    repeat_rgb,
+    set_cotangent,
+    shade,
+)
 from raykiln.ops.cpu.trace_walk import (
     PACKET,
     Arrays,
@@ -29,7 +36,8 @@ _RAYS_PER_PART = 16384
 _TILE_WIDTH = 8
 _TILE_HEIGHT = PACKET // _TILE_WIDTH
 _ROWS_PER_PART = 8 * _TILE_HEIGHT
-_CHANNEL_OF_SUMS = 4 * np.arange(PACKET, dtype=np.int32)
+_SUMS = 4 * PACKET
+_reds, _greens, _blues = (simd.picker(range(channel, _SUMS, 4)) for channel in range(3))
 
 
 @kernel
@@ -82,7 +90,7 @@ def _backward(
             by_density, by_logits = hit_gradients(packet, hit)
             density_grad[leaf] += by_density
             for offset in range(0, width, LANES):
-                added = repeat_rgb(by_logits) * load(packet.basis, lane * width + offset, LANES)
+                added = repeat_rgb(by_logits) * basis_of(packet, lane, offset)
                 place = leaf * width + offset
                 store(colour_grad, place, load(colour_grad, place, LANES) + added)
 
@@ -158,13 +166,14 @@ def _render(
                 turned = x * pose[axis, 0] + y * pose[axis, 1] + z * pose[axis, 2]
                 set_row(packet.rays, 3 + axis, turned)
             count = walk(tree, packet, np.bool_(False))
+            sums = simd.splat(0, _SUMS)
             if count:
                 shade(tree, packet, count)
+                sums = load(packet.sums, 0, _SUMS)
             opacity, gain = row(packet.totals, 0), row(packet.totals, 2)
-            for channel in range(3):
-                places = row(_CHANNEL_OF_SUMS, 0) + channel
-                colour = simd.gather_where(opacity > 0, packet.sums, places, 0)
-                _store_tile(planes, channel, corner, colour * gain)
+            _store_tile(planes, 0, corner, _reds(sums) * gain)
+            _store_tile(planes, 1, corner, _greens(sums) * gain)
+            _store_tile(planes, 2, corner, _blues(sums) * gain)
             depth = row(packet.totals, 1) * gain * z / simd.at_least(opacity, 1e-10)
             _store_tile(planes, 3, corner, opacity)
             _store_tile(planes, 4, corner, depth)

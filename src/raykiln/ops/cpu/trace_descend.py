@@ -6,7 +6,14 @@ from torch import Tensor
 from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import array, inline, kernel
 from raykiln.ops.cpu.simd import LANES, Vec, load, read, store
-from raykiln.ops.cpu.trace_shade import IS_RGB, hit_gradients, repeat_rgb, set_cotangent, shade
+from raykiln.ops.cpu.trace_shade import (
+    IS_RGB,
+    basis_of,
+    hit_gradients,
+    repeat_rgb,
+    set_cotangent,
+    shade,
+)
 from raykiln.ops.cpu.trace_walk import (
     PACKET,
     Arrays,
@@ -80,7 +87,7 @@ def _descend(
             store(tree.density, leaf, density * (1 - thinning * (1 - thinning * 0.5)))
             offset = 0
             while offset < width:
-                basis = load(packet.basis, lane * width + offset, LANES)
+                basis = basis_of(packet, lane, offset)
                 change = repeat_rgb(move) * basis * load(rates.colour, offset, LANES)
                 place = leaf * width + offset
                 store(tree.colour, place, load(tree.colour, place, LANES) - change)

@@ -13,12 +13,14 @@ from raykiln.ops.trace import GROUP_TERMS
 IS_RGB = np.array([1, 1, 1, 0], np.float32)
 
 _PREFETCH_AHEAD = 16
-_TERM_ROWS = np.arange(LANES, dtype=np.int32) // 3 * PACKET
+_GROUP = GROUP_TERMS * PACKET
 
 _harmonics = inline(harmonics)
 _rotate_3, _rotate_6, _last_term = (
     simd.picker([(lane + shift) % LANES for lane in range(LANES)]) for shift in (3, 6, 12)
 )
+# From a row for each term, then zeros, to a vector for each ray. Its spare lane takes a zero.
+_by_ray = simd.picker([lane // 3 * PACKET + ray for ray in range(PACKET) for lane in range(LANES)])
 _first_four = simd.picker(range(4))
 repeat_rgb = simd.picker([lane % 3 for lane in range(LANES)])
 
@@ -43,13 +45,15 @@ def _evaluate_basis(lobes: np.ndarray, packet: Packet) -> None:
         u, v = _along(lobes, term, 2, x, y, z), _along(lobes, term, 5, x, y, z)
         value = exp(0 - u * u * lobes[term, 0] - v * v * lobes[term, 1])
         set_row(packet.functions, term, value * _along(lobes, term, 8, x, y, z) / terms)
-    groups, rows = packet.basis.shape[1], load(_TERM_ROWS, 0, LANES)
-    used = rows < GROUP_TERMS * PACKET
-    for lane in range(PACKET):
-        for group in range(groups):
-            places = rows + (group * GROUP_TERMS * PACKET + lane)
-            spread = simd.gather_where(used, packet.functions, places, 0)
-            store(packet.basis, (lane * groups + group) * LANES, spread)
+    for group in range(len(packet.basis)):
+        rows = simd.join(load(packet.functions, group * _GROUP, _GROUP), simd.splat(0, _GROUP))
+        store(packet.basis, group * PACKET * LANES, _by_ray(rows))
+
+
+@inline
+def basis_of(packet: Packet, lane: int, offset: int) -> Vec:
+    """What a ray multiplies the vector at `offset` in a leaf's colour by."""
+    return load(packet.basis, offset * PACKET + lane * LANES, LANES)
 
 
 @inline
@@ -76,12 +80,12 @@ def shade(tree: Arrays, packet: Packet, count: int) -> None:
     width = tree.colour.shape[1] * LANES
     for hit in range(count):
         _prefetch_leaf(tree.colour, read(packet.leaf, min(hit + _PREFETCH_AHEAD, count - 1)))
-        leaf, lane = read(packet.leaf, hit) * width, read(packet.lane, hit) * width
-        products = simd.load_floats(tree.colour, leaf) * load(packet.basis, lane, LANES)
+        leaf, lane = read(packet.leaf, hit) * width, read(packet.lane, hit)
+        products = simd.load_floats(tree.colour, leaf) * basis_of(packet, lane, 0)
         offset = LANES
         while offset < width:
             terms = simd.load_floats(tree.colour, leaf + offset)
-            products += terms * load(packet.basis, lane + offset, LANES)
+            products += terms * basis_of(packet, lane, offset)
             offset += LANES
         store(packet.rgb, 4 * hit, _sum_terms(products))
     for first in range(0, 4 * count, LANES):

@@ -51,7 +51,7 @@ class Packet(NamedTuple):
     functions: np.ndarray
     """(terms, PACKET): the basis."""
     basis: np.ndarray
-    """(PACKET, groups, 16): the same, laid out as a leaf's colour is."""
+    """(groups, PACKET, 16): the same, laid out as a leaf's colour is."""
     norms: np.ndarray
     """(PACKET,): its squared length, for tuning."""
     # The rest have an entry for each hit. Those of one ray are in order, front to back.
@@ -92,7 +92,7 @@ def new_packet(tree: Arrays) -> Packet:
         sums=np.zeros((PACKET, 4), np.float32),
         cotangents=np.zeros((PACKET, 8), np.float32),
         functions=np.zeros((groups * GROUP_TERMS, PACKET), np.float32),
-        basis=np.zeros((PACKET, groups, 16), np.float32),
+        basis=np.zeros((groups, PACKET, 16), np.float32),
         norms=np.zeros(PACKET, np.float32),
         leaf=np.empty(hits, np.int32),
         lane=np.empty(hits, np.int32),

@@ -27,7 +27,6 @@ from raykiln.ops.cpu.simd.lanes import (
     where,
 )
 from raykiln.ops.cpu.simd.memory import (
-    gather,
     gather_where,
     load,
     load_floats,

@@ -52,21 +52,6 @@ def read(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def gather(_typing: Any, array: Any, indices: Any) -> Any:
-    kind = VectorType(array.dtype, indices.lanes)
-
-    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
-        result = kind.llvm(ir.Undefined)
-        for lane in map(INT32, range(kind.lanes)):
-            index = builder.zext(builder.extract_element(values[1], lane), cgutils.intp_t)
-            element = builder.load(_address(context, builder, array, values[0], index, 1))
-            result = builder.insert_element(result, element, lane)
-        return result
-
-    return kind(array, indices), emit
-
-
-@intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Start loading a cache line. It is a hint, so any index is safe."""
 
