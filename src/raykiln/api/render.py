@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,15 @@ from raykiln.export.video import write_video
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate
-from raykiln.models.renderer import Renderer, Staging
+from raykiln.models.model import Model
+from raykiln.models.renderer import Picture, Renderer, Staging
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings, require_drawable
 
 _LOOP_FRAMES, _TOUR_FRAMES, _FRAMES_PER_KEY = 120, 360, 60
+_TIMED_FRAME = 2
+"""The first may include compiling."""
+_PATIENT_MINUTES = 2
 _OTHER_MEDIA = {".avi", ".gif", ".jpeg", ".jpg", ".mkv", ".mov", ".png", ".webm"}
 
 
@@ -54,12 +59,26 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
         if width % 2 or height % 2:
             note(f"H.264 needs even sides, so {width}×{height} is padded by a pixel.")
         cameras = [paths.reframe(camera, width, height) for camera in cameras]
-    pictures = (model.render(camera) for camera in track(cameras, "Rendering"))
+    pictures = _pictures(model, cameras)
     if video:
         write_video(out, (picture.to_uint8() for picture in pictures), settings.fps)
     else:
         write_stills(out, pictures, len(cameras), settings.rgba, settings.depth)
     return RenderReport(out, len(cameras), width, height, time.perf_counter() - start)
+
+
+def _pictures(model: Renderer, cameras: list[Camera]) -> Iterator[Picture]:
+    for number, camera in enumerate(track(cameras, "Rendering"), 1):
+        start = time.perf_counter()
+        picture = model.render(camera)
+        minutes = (time.perf_counter() - start) * (len(cameras) - number) / 60
+        if number == _TIMED_FRAME and minutes > _PATIENT_MINUTES:
+            tree = ", or an octree from `raykiln bake`," if isinstance(model, Model) else ""
+            note(
+                f"{len(cameras)} frames of {camera.width}×{camera.height} will take about "
+                f"{minutes:.0f} minutes. A smaller --size or --frames{tree} is quicker."
+            )
+        yield picture
 
 
 def _size(settings: RenderSettings) -> tuple[int, int] | None:

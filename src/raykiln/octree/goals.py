@@ -4,8 +4,9 @@ They are kept in tiles, since neighbouring rays meet the same leaves. Tiles that
 are left out.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.models.model import Model
 from raykiln.octree.renderer import OctreeRenderer, view_of
+from raykiln.octree.sight import pixels_across
 from raykiln.octree.surroundings import behind, in_front
 from raykiln.ops.trace_descend import GOAL_WIDTH
 from raykiln.runtime.progress import track
@@ -28,6 +30,10 @@ BYTES_PER_TILE = RAYS_PER_TILE * (3 * 4 + GOAL_WIDTH * 2) + 3 * 4
 
 _PROBES = [row * TILE + column for row in (1, 6) for column in (1, 6)]
 _PATCH = 4 * TILE
+_PIXELS_PER_VOXEL = 2
+"""Along a side. Larger photos are shrunk to this, since the tree could not show more."""
+_NEARLY_OPAQUE = 0.8
+"""Behind a ray that is more opaque than this, the panorama is a good enough guess."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +76,7 @@ class Stage:
 
 
 def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: str) -> Goals:
+    frames = _shrunk_to_the_tree(stage, frames)
     quota = max(most_tiles // len(frames), 1)
     room = sum(min(TileLayout([frame.camera]).count, quota) for frame in frames)
     origins, directions = torch.empty(room, 3), torch.empty(room, RAYS_PER_TILE, 3)
@@ -89,6 +96,18 @@ def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: 
             has_alpha = has_alpha or bool(((rgba[:, 3] < 255) & ~is_ignored(rgba)).any())
             count = span.stop
     return Goals(origins[:count], directions[:count], values[:count], has_alpha)
+
+
+def _shrunk_to_the_tree(stage: Stage, frames: Sequence[Frame]) -> Sequence[Frame]:
+    across = pixels_across([frame.camera for frame in frames], stage.box)
+    zoom = _PIXELS_PER_VOXEL * 2**stage.renderer.tensors.levels / across
+    if zoom >= 1:
+        return frames
+
+    def shrunk(camera: Camera) -> Camera:
+        return camera.resized(math.ceil(camera.width * zoom), math.ceil(camera.height * zoom))
+
+    return [replace(frame, camera=shrunk(frame.camera)) for frame in frames]
 
 
 def _useful_tiles(
@@ -119,12 +138,13 @@ def _goals(stage: Stage, rays: Rays, rgba: Tensor) -> Tensor:
     target = torch.lerp(backdrop, pixels[:, :3], pixels[:, 3:])
     share, backdrop = (~is_ignored(rgba)).float()[:, None], backdrop.expand_as(target)
     rays = rays.to(stage.renderer.compute.device)
+    opaque = 1.0
     if (panorama := stage.renderer.panorama_along(rays)) is not None:
-        backdrop = panorama.cpu()
+        backdrop, opaque = panorama.cpu(), _NEARLY_OPAQUE
     if stage.field is not None:
         front = in_front(stage.field, stage.box, rays)
         # Most rays end inside the tree, and those are spared a march through the background.
-        clear = (stage.renderer.trace(rays).opacity < 1).nonzero()[:, 0]
+        clear = (stage.renderer.trace(rays).opacity < opaque).nonzero()[:, 0]
         colours = behind(stage.field, stage.box, rays.select(clear))
         backdrop = backdrop.index_copy(0, clear.cpu(), colours.cpu())
         target, share = target - front.colour.cpu(), share * (1 - front.opacity.cpu()[:, None])

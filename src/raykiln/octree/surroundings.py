@@ -30,6 +30,7 @@ _BLUR_WEIGHT = 8
 """In rays. It takes several to average out the views' disagreement."""
 _HIDDEN_WEIGHT = 1e-3
 """Rays that end in the tree say little of what is behind it, but may be all that there is."""
+_SURE_WEIGHT, _LEAST_CHANCE = 0.5, 1 / 32
 
 
 def grown_box(model: Model, cameras: Sequence[Camera]) -> Bounds:
@@ -77,6 +78,10 @@ def paint_panorama(model: Model, tree: Octree, cameras: Sequence[Camera]) -> Pan
         size = math.ceil(camera.width * zoom), math.ceil(camera.height * zoom)
         rays = camera.resized(*size).rays(model.compute.device)
         weights = 1 - renderer.trace(rays).opacity + _HIDDEN_WEIGHT
+        # Unseen space is slow fog, so the rays that weigh little are thinned out, and reweighted.
+        chances = (weights / _SURE_WEIGHT).clamp(_LEAST_CHANCE, 1)
+        kept = chances.cumsum(0).ceil().diff(prepend=chances.new_zeros(1)).nonzero()[:, 0]
+        rays, weights = rays.select(kept), (weights / chances)[kept]
         columns.append([part.cpu() for part in (*rays, behind(model, box, rays), weights)])
     origins, directions, colours, weights = (torch.cat(part) for part in zip(*columns, strict=True))
     rays = Rays(origins, directions)
