@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -53,6 +54,15 @@ def test_the_command_draws_a_files_poses_in_order(tiny_run, tiny_scene, tmp_path
     truths = [composite(read_image(tiny_scene / f"train/r_{number}.png")) for number in range(24)]
     for number, path in enumerate(sorted(out.iterdir())):
         assert np.argmax([psnr(np.array(Image.open(path)), truth) for truth in truths]) == number
+
+
+@pytest.mark.parametrize(("seconds", "warned"), [(0.5, False), (6, True)])
+def test_a_long_render_says_so_at_its_start(tmp_path, monkeypatch, capsys, seconds, warned):
+    model = Veil()
+    clock = SimpleNamespace(perf_counter=lambda: seconds * len(model.seen))
+    monkeypatch.setattr("raykiln.api.render.time", clock)
+    render(model, tmp_path / "frames", frames=52)
+    assert capsys.readouterr().err.count("will take about 5 minutes") == warned
 
 
 def test_no_data_set_is_needed(tiny_scene, tmp_path):

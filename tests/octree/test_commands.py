@@ -40,16 +40,32 @@ def test_a_run_is_baked_tuned_and_compressed_with_no_flags(tiny_run, tmp_path, c
         )
         source, scores = out, [*scores, evaluate(out).psnr]
     field, baked, tuned, small = scores
-    assert baked > field - 3 and tuned > max(baked + 0.3, field - 2) and small > tuned - 0.3
+    assert baked > field - 1 and tuned > max(baked + 0.1, field - 0.5) and small > tuned - 0.3
     assert abs(report["psnr_lost"]) < 0.3
     assert report["bytes"] < (tmp_path / "tune é.npz").stat().st_size / 4
 
 
 def test_tuning_that_does_harm_writes_the_tree_unchanged(tiny_tree, tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "_COLOUR_RATE", -1.0)
+    monkeypatch.setattr(tuning, "_DENSITY_RATE", -1.0)
     report = tune(tiny_tree, tmp_path / "tuned.npz", memory="1MB")
     assert report.gain == 0
     assert np.array_equal(np.load(report.out)["data"], np.load(tiny_tree)["data"])
+
+
+def test_rates_that_are_far_too_high_are_lowered(tiny_tree, tmp_path, monkeypatch):
+    usual = tune(tiny_tree, tmp_path / "tuned.npz").gain
+    monkeypatch.setattr(tuning, "_COLOUR_RATE", 30.0)
+    assert tune(tiny_tree, tmp_path / "tuned.npz").gain > 0.6 * usual > 0
+
+
+def test_large_photos_are_shrunk_to_what_the_tree_can_show(tiny_run, tmp_path, monkeypatch):
+    from raykiln.octree import goals
+
+    widths, read = set(), goals.read_frame
+    monkeypatch.setattr(goals, "read_frame", lambda f: widths.add(f.camera.width) or read(f))
+    tune(bake(tiny_run, tmp_path / "tree.npz", resolution=8).out, tmp_path / "tuned.npz")
+    assert 16 <= min(widths) <= max(widths) <= 32  # the box fills half of a picture or more
 
 
 def test_a_signal_ends_tuning_with_a_result(tiny_tree, tmp_path, monkeypatch):

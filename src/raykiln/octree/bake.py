@@ -25,6 +25,7 @@ from raykiln.settings.bake import BakeSettings
 
 _DEFAULT_DEGREE = 2
 _DEFAULT_LEVELS = 9
+_COARSEST_DEFAULT = 7
 _COARSE_LEVELS = 8
 
 
@@ -57,13 +58,13 @@ def bake_model(model: Model, settings: BakeSettings) -> Octree:
 
 
 def _levels(model: Model, box: Bounds, settings: BakeSettings) -> int:
-    """Voxels much smaller than a pixel would add nothing."""
+    """Voxels much smaller than a pixel add little, unless the grid is too coarse for thin parts."""
     if settings.resolution:
         return settings.resolution.bit_length() - 1
     if not model.staging.cameras:
         return _DEFAULT_LEVELS
     wanted = math.ceil(math.log2(pixels_across(model.staging.cameras, box)))
-    return min(max(wanted, 4), _DEFAULT_LEVELS)
+    return min(max(wanted, _COARSEST_DEFAULT), _DEFAULT_LEVELS)
 
 
 def _terms(model: Model, settings: BakeSettings) -> int:

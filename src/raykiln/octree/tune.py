@@ -35,6 +35,9 @@ _DENSITY_RATE = 0.5
 _OPACITY_WEIGHT = 0.1
 _DECAY = 0.95
 _FLOOR = 3e-4
+_BACK_OFF = 4
+"""Real photos disagree with each other, and need lower rates than rendered ones. So while tuning
+has only done harm, it starts again with rates this many times lower."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,10 @@ def tune_tree(
         chunks.map(learn, len(chosen))
 
     step(tiles[:1], 0)  # compiles the kernel before the clock starts
-    start, used, done, validated = time.perf_counter(), 0, 0.0, 0
+    start, used, done, validated, boldness = time.perf_counter(), 0, 0.0, 0, 1.0
     with Bar("Tuning") as bar:
         for chosen in _shuffled(tiles, random):
-            step(chosen, 1 - done)
+            step(chosen, boldness * (1 - done))
             used += len(chosen)
             done = max((time.perf_counter() - start) / seconds, used / len(tiles) / _MOST_EPOCHS)
             finished = done >= 1 or stop.signal_number
@@ -89,6 +92,10 @@ def tune_tree(
                 if (psnr := _psnr(current, validation, checked, compute, chunks)) > after:
                     density = current.density.clamp_max(HALF_MAX)
                     after, best = psnr, best._replace(density=density, colour=colour.half())
+                elif after == before:
+                    boldness /= _BACK_OFF
+                    current.density.copy_(best.density)
+                    colour.copy_(best.colour)
             bar.update(min(done, 1), f"{after:.2f} dB")
             if finished:
                 break
