@@ -27,13 +27,11 @@ from raykiln.ops.cpu.jit import array, kernel
 from raykiln.ops.cpu.mlp import forward_tile, new_network
 from raykiln.ops.march import march
 from raykiln.runtime.threads import run_parts, thread_count
-from raykiln.training.batches import RayDrawer
 from raykiln.training.loop import Trainer
 
 PHASES = {
     "round": (Trainer, "_run_round"),
-    "rays": (RayDrawer, "draw"),
-    "occupancy": (GridModel, "begin_round"),
+    "beginning": (Trainer, "_begin_round"),
     "gradients": (GridModel, "gradients"),
     "update": (GridModel, "apply_gradients"),
 }
@@ -145,8 +143,7 @@ def report(times, model, batches):
         "marching": ("Marching and compositing",),
         "backward": ("Backward pass", flops, 1e9, "GFLOP/s"),
         "update": ("Scatter and update", limits.bandwidth(2 * table), 1e9, "GB/s"),
-        "occupancy": ("Occupancy",),
-        "rays": ("Drawing rays",),
+        "beginning": ("Occupancy, and drawing rays",),
     }
     print(f"A step of {len(batches[-1].jitter)} rays takes {1000 * step:.0f} ms.")
     for name, (title, *yardstick) in rows.items():

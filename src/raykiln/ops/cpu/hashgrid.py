@@ -23,6 +23,10 @@ PAIR = 2 * FEATURES
 TILE = 128
 """Points that pass through the encoding and the networks together."""
 _CHUNK = 32 * TILE
+_AHEAD = 12
+"""Points whose cells are on their way from memory while one is used."""
+_CACHED_ENTRIES = 2**15
+"""A level no larger than this stays in cache, so prefetching it is a waste."""
 
 
 class Corners(NamedTuple):
@@ -69,6 +73,15 @@ def _find_corners(
         store(corners.weights, 4 * TILE + at, along_x)
 
 
+@inline
+def _prefetch_cell(entries: np.ndarray, start: int, corners: Corners, point: int) -> None:
+    """Both ends of each pair, since one in four spans two cache lines, and those loads are slow."""
+    for edge in range(4):
+        at = start + read(corners.edges, edge * TILE + point % TILE)
+        simd.prefetch(entries, at)
+        simd.prefetch(entries, at + PAIR - 1)
+
+
 @routine
 def encode_tile(
     rows: np.ndarray,
@@ -83,8 +96,12 @@ def encode_tile(
     width = len(rows) * FEATURES
     for level in range(len(rows)):
         _find_corners(rows, level, points, first, count, corners)
-        start = rows[level, START] * FEATURES
+        start, is_large = rows[level, START] * FEATURES, rows[level, COUNT] > _CACHED_ENTRIES
+        for point in range(_AHEAD if is_large else 0):
+            _prefetch_cell(table, start, corners, point)
         for point in range(count):
+            if is_large:
+                _prefetch_cell(table, start, corners, point + _AHEAD)
             pair = simd.splat(0.0, PAIR)
             for edge in range(4):
                 at = edge * TILE + point
@@ -110,6 +127,8 @@ def scatter_level(
     for first in range(0, count, TILE):
         size = min(TILE, count - first)
         _find_corners(rows, level, points, first, size, corners)
+        for point in range(size if rows[level, COUNT] > _CACHED_ENTRIES else 0):
+            _prefetch_cell(out, 0, corners, point)
         for point in range(size):
             gradient = load(features, (first + point) * FEATURES, FEATURES)
             right = gradient * read(corners.weights, 4 * TILE + point)
