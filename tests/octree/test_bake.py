@@ -6,7 +6,7 @@ from raykiln.errors import RaykilnError
 from raykiln.evaluation.metrics import psnr
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_colour
-from raykiln.octree.bake import bake_model
+from raykiln.octree.bake import _levels, bake_model
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.settings.bake import BakeSettings
 from tests.octree.analytic import CENTRE, RADII, Egg, EvenSteps, ShEgg, cameras_round
@@ -68,9 +68,9 @@ def test_colours_that_no_camera_saw_do_not_reach_the_tree():
 
 
 def test_the_default_resolution_follows_the_photos():
-    small, large = (EvenSteps(ShEgg(), cameras_round(6, size)) for size in (24, 96))
-    counts = [baked(model, resolution=None).leaf_count for model in (small, large)]
-    assert counts[1] > 10 * counts[0]
+    models = (EvenSteps(ShEgg(), cameras_round(6, size)) for size in (24, 200, 4000))
+    levels = [_levels(model, model.staging.bounds, BakeSettings()) for model in models]
+    assert levels == [7, 8, 9]
 
 
 def test_what_is_outside_the_box_becomes_a_panorama_at_its_distance():
