@@ -49,7 +49,7 @@ def against_the_reference(data, scratch):
         row(f"samples a second, --backend {backend}", result / 1e6, "M")
         return result
 
-    row("  one against the other", speed("cpu") / speed("reference"), "times", 10)
+    row("  one against the other", speed("auto") / speed("reference"), "times", 10)
 
 
 @contextmanager
