@@ -22,7 +22,7 @@ import torch  # noqa: E402
 from measure import row, speed_between  # noqa: E402
 
 import raykiln  # noqa: E402
-from raykiln.data.demo import write_demo_scene  # noqa: E402
+from raykiln.demo_scene import write_demo_scene  # noqa: E402
 from raykiln.diagnosis.trials import TRIALS  # noqa: E402
 from raykiln.octree.renderer import view_of  # noqa: E402
 from raykiln.ops.trace import trace_view  # noqa: E402
@@ -87,7 +87,7 @@ def octree(run, device, scale):
     path = run.with_name("tree.npz")
     raykiln.bake(run, path, device=device)
     tree = raykiln.load(path, device=device)
-    cameras = [camera.resized(800, 800) for camera in tree.staging.cameras]
+    cameras = [camera.resized(800, 800) for camera in tree.scene_info.cameras]
 
     def on_device(camera):
         trace_view(tree.tensors, *view_of(camera, tree.compute.device), tree.compute.backend)

@@ -14,9 +14,9 @@ import trimesh
 from measure import raykiln, row
 from scipy.spatial import KDTree
 
-from raykiln.data.demo import write_demo_scene
-from raykiln.data.demo.orrery import orrery
-from raykiln.data.demo.tracer import distance_to, surface_points
+from raykiln.demo_scene import write_demo_scene
+from raykiln.demo_scene.orrery import orrery
+from raykiln.demo_scene.tracer import distance_to, surface_points
 
 MOST_SECONDS, MOST_GB = {512: 120}, {512: 3, 1024: 8}
 DEMO_BOX = (-1.2, -1.2, -1.2, 1.2, 1.2, 1.2)

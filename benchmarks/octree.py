@@ -16,7 +16,7 @@ from raykiln import load
 
 def measure(run, folder, tune_seconds, max_size):
     baked, tuned, small = (folder / f"{name}.npz" for name in ("baked", "tuned", "small"))
-    field, unbounded = raykiln("eval", run), load(run).staging.bounds.unbounded
+    field, unbounded = raykiln("eval", run), load(run).scene_info.bounds.unbounded
 
     def stage(*command, most_seconds=None, least_psnr=None):
         report = raykiln(*command)

@@ -19,8 +19,7 @@ import torch
 
 import raykiln
 from raykiln.geometry.bounds import contract
-from raykiln.models.grid_model import GridModel
-from raykiln.models.model import whole_spans
+from raykiln.methods.ngp.method import GridModel
 from raykiln.ops.composite import composite
 from raykiln.ops.cpu import fused, hashgrid
 from raykiln.ops.cpu.jit import array, kernel
@@ -28,6 +27,7 @@ from raykiln.ops.cpu.mlp import forward_tile, new_network
 from raykiln.ops.march import march
 from raykiln.runtime.threads import run_parts, thread_count
 from raykiln.training.loop import Trainer
+from raykiln.volume.model import whole_spans
 
 PHASES = {
     "round": (Trainer, "_run_round"),
@@ -75,13 +75,13 @@ def seconds_of(work, items):
 
 def visited_points(model, batch):
     """In the unit cube: the samples up to each ray's surface, transparent ones included."""
-    lattice, cutoffs = model.pace
+    march_grid, cutoffs = model.pace
     rays, spans = model._local(batch.rays), whole_spans(len(batch.jitter), "cpu")
-    samples = march(rays, batch.jitter, spans, lattice, "cpu")
-    alphas, _, owners, t = model._alphas(batch.rays, batch.jitter, samples, lattice)
+    samples = march(rays, batch.jitter, spans, march_grid, "cpu")
+    alphas, _, owners, t = model._alphas(batch.rays, batch.jitter, samples, march_grid)
     lit = composite(alphas.clamp_min(1e-6), samples.offsets, cutoffs.transmittance, "cpu") > 0
     points = rays.origins[owners] + rays.directions[owners] * t[:, None]
-    return contract(points[lit], lattice.shell)
+    return contract(points[lit], march_grid.shell)
 
 
 @torch.no_grad()

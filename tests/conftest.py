@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import raykiln
-from raykiln.models.hull import Silhouettes
+from raykiln.volume.hull import Silhouettes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

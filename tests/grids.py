@@ -4,13 +4,13 @@ import torch
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.grid_field import GridField, GridShField
-from raykiln.models.grid_model import GridModel
-from raykiln.models.marched import MarchedModel
-from raykiln.models.recipe import FieldShape, Learning, Marching, Recipe
-from raykiln.models.renderer import Staging
+from raykiln.methods.ngp.field import GridField, GridShField
+from raykiln.methods.ngp.method import GridModel
 from raykiln.ops.fused import Batch
+from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute
+from raykiln.volume.marched import MarchedModel
+from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
 REFERENCE = Compute(torch.device("cpu"), "reference")
 HEADS = {
@@ -31,7 +31,7 @@ def random_model(head, unbounded, compute=REFERENCE, batch=8192):
     marching = Marching(16, 0.06, 0.06, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
     learning = Learning(0.01, 0.01, batch, 1.0, 0.02, 0.1, 0.5, 1.5 * unbounded)
     bounds = Bounds((-1, 0.5, 1), (3, 3.5, 5), unbounded)
-    staging = Staging(bounds, (0, 0, 1), (Camera.looking_at((1, 2, -2), CENTRE.tolist()),) * 3)
+    scene_info = SceneInfo(bounds, (0, 0, 1), (Camera.looking_at((1, 2, -2), CENTRE.tolist()),) * 3)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         field = (GridField if degree is None else GridShField)(shape, bounds, 3, compute)
@@ -39,7 +39,7 @@ def random_model(head, unbounded, compute=REFERENCE, batch=8192):
             value.data.copy_(torch.randn(value.shape) * (2 if value is field.table else 0.18))
         cells = (torch.rand(16**3) < 0.5).nonzero()[:, 0].int()
     kind = MarchedModel if compute.backend == "reference" else GridModel
-    model = kind(field, Recipe(shape, marching, learning), cells, staging, compute)
+    model = kind(field, Recipe(shape, marching, learning), cells, scene_info, compute)
     model.load_state_dict({**model.state_dict(), "occupancy.threshold": torch.tensor(3.0)})
     return model
 

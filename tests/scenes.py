@@ -2,7 +2,7 @@
 
 import pytest
 
-from raykiln.data.demo import write_demo_scene
+from raykiln.demo_scene import write_demo_scene
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,10 @@ import torch
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.renderer import Staging
 from raykiln.octree.panorama import Panorama
 from raykiln.octree.tree import Codebook, Octree, placement_of
 from raykiln.octree.voxels import build_cells, coordinates
+from raykiln.protocols import SceneInfo
 
 CUBE = Bounds((-1.0, -1.0, -1.0), (1.0, 1.0, 1.0))
 OBLONG = Bounds((-0.9, -0.5, -0.4), (1.1, 0.7, 0.5))
@@ -50,9 +50,9 @@ def ball_tree(data_format="SH9", levels=4, box=CUBE):
         "SG": torch.cat([sharpness[:, :1], axes[:, :3]], dim=1),
         "ASG": torch.cat([sharpness, axes], dim=1),
     }.get(basis)
-    staging = Staging(box, (0.0, 0.0, 1.0), (tree_camera(),))
+    scene_info = SceneInfo(box, (0.0, 0.0, 1.0), (tree_camera(),))
     cells = build_cells(codes[inside], levels)
-    return Octree(cells, density, coefficients.half(), placement_of(box), staging, basis, lobes)
+    return Octree(cells, density, coefficients.half(), placement_of(box), scene_info, basis, lobes)
 
 
 def uneven(tree):

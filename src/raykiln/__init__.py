@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from raykiln.api.tune import tune as tune
     from raykiln.api.view import view as view
     from raykiln.geometry.camera import Camera as Camera
-    from raykiln.models.field import Field as Field
+    from raykiln.volume.field import Field as Field
 
 # Imported on first use, since they bring PyTorch with them.
 _VERBS = (
@@ -42,7 +42,7 @@ _VERBS = (
 _HOMES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
     "Camera": "geometry.camera",
-    "Field": "models.field",
+    "Field": "volume.field",
 }
 
 __all__ = ["RaykilnError", *_HOMES]

@@ -10,17 +10,17 @@ from PIL import Image
 import raykiln
 from raykiln.api.render import render
 from raykiln.cli.main import main
-from raykiln.data.demo import demo_cameras
-from raykiln.data.demo.shapes import Box
-from raykiln.data.demo.tracer import Solid
+from raykiln.demo_scene import demo_cameras
+from raykiln.demo_scene.shapes import Box
+from raykiln.demo_scene.tracer import Solid
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.metrics import psnr
 from raykiln.evaluation.protocol import composite
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
 from raykiln.images import read_image
-from raykiln.models.renderer import Picture, Staging
 from raykiln.octree.npz import write_octree
+from raykiln.protocols import Picture, SceneInfo
 from tests.export.analytic import AnalyticModel
 from tests.trees import ball_tree
 
@@ -30,7 +30,7 @@ class Veil:
 
     def __init__(self, cameras=None):
         cameras = demo_cameras("train", 9, 16) if cameras is None else cameras
-        self.staging, self.seen = Staging(Bounds.around((0, 0, 0), 1), (0, 0, 1), cameras), []
+        self.scene_info, self.seen = SceneInfo(Bounds.around((0, 0, 0), 1), (0, 0, 1), cameras), []
 
     def render(self, camera):
         self.seen.append(camera)
@@ -130,7 +130,9 @@ def test_forward_facing_cameras_get_a_spiral(tmp_path):
 def test_a_tour_starts_at_a_training_view(tmp_path):
     veil = Veil()
     render(veil, tmp_path, path="tour", frames=2)
-    assert any(np.allclose(veil.seen[0].position, seen.position) for seen in veil.staging.cameras)
+    assert any(
+        np.allclose(veil.seen[0].position, seen.position) for seen in veil.scene_info.cameras
+    )
 
 
 def test_older_frames_are_pointed_out(tmp_path, capsys):

@@ -14,7 +14,7 @@ from PIL import Image
 
 import raykiln
 from raykiln import RaykilnError
-from raykiln.models.grid_model import GridModel
+from raykiln.methods.ngp.method import GridModel
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import read_metrics
 
@@ -57,7 +57,7 @@ def test_other_heads_and_back_ends_learn_it_too(tiny_scene, tmp_path, options):
 
 def test_a_checkpoint_renders_alike_on_either_back_end(tiny_run):
     tuned, plain = raykiln.load(tiny_run), raykiln.load(tiny_run, backend="reference")
-    camera = tuned.staging.cameras[3]
+    camera = tuned.scene_info.cameras[3]
     assert np.abs(tuned.render(camera).colour - plain.render(camera).colour).mean() < 1e-4
 
 

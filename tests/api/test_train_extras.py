@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import raykiln
 from raykiln.api.poses import PosesReport
-from raykiln.models.grid_model import GridModel
+from raykiln.methods.ngp.method import GridModel
 
 SMALL = {"batch_samples": 1024, "log2_entries": 10, "device": "cpu"}
 
@@ -20,7 +20,7 @@ def test_bare_photos_are_posed_inside_the_run(tiny_scene, tmp_path, monkeypatch)
     monkeypatch.setattr("raykiln.api.poses.poses", find_poses)
     photos, run = shutil.copytree(tiny_scene / "train", tmp_path / "photos"), tmp_path / "run"
     raykiln.train(photos, run, steps=2, **SMALL)
-    assert raykiln.load(run, device="cpu").staging.data == str((run / "poses").resolve())
+    assert raykiln.load(run, device="cpu").scene_info.data == str((run / "poses").resolve())
 
 
 def test_the_live_view_follows_the_training(tiny_scene, tmp_path, monkeypatch):

@@ -18,8 +18,8 @@ from tests.viewer.pages import camera, decibels, decode
 
 def test_an_export_does_not_tell_where_the_photos_are(tmp_path):
     tree = make_tree("SH1")
-    staging = dataclasses.replace(tree.staging, data="/data/private-photos")
-    write_octree(tmp_path / "vase.npz", dataclasses.replace(tree, staging=staging))
+    scene_info = dataclasses.replace(tree.scene_info, data="/data/private-photos")
+    write_octree(tmp_path / "vase.npz", dataclasses.replace(tree, scene_info=scene_info))
     site = view(str(tmp_path / "vase.npz"), export=str(tmp_path / "site")).export
     assert json.loads((site / "scene.json").read_text())["name"] == "vase.npz"
     assert not any(b"private-photos" in file.read_bytes() for file in site.rglob("*.*"))

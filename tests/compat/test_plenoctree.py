@@ -16,7 +16,7 @@ from raykiln.compat.orbit import Orbit, angle_from_intrinsics
 from raykiln.compat.plan import Step
 from raykiln.compat.plenoctree_flags import FLAGS, split_flags
 from raykiln.errors import RaykilnError
-from raykiln.models.grid_field import GridShField
+from raykiln.methods.ngp.field import GridShField
 
 SHARED = "--config blender --train_dir run --data_dir data"
 

@@ -11,7 +11,7 @@ from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import composite, score_views
 from raykiln.geometry.camera import Camera
 from raykiln.images import read_image
-from raykiln.models.renderer import Picture
+from raykiln.protocols import Picture
 
 SIDE = 24
 CLEAR = SimpleNamespace(

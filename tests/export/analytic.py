@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from raykiln.data.demo import demo_cameras
-from raykiln.data.demo.tracer import distance_to, first_hits
+from raykiln.demo_scene import demo_cameras
+from raykiln.demo_scene.tracer import distance_to, first_hits
 from raykiln.geometry.bounds import Bounds
-from raykiln.models.field import Field
-from raykiln.models.model import Model
-from raykiln.models.renderer import Staging, Traced
+from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import choose_compute
+from raykiln.volume.field import Field
+from raykiln.volume.model import Model
 
 CELLS, REACH = 48, 1.2
 
@@ -40,8 +40,8 @@ class AnalyticModel(Model):
 
     def __init__(self, solids, views=16, size=128, unbounded=False):
         cameras = tuple(demo_cameras("train", views, size))
-        staging = Staging(Bounds.around((0, 0, 0), REACH, unbounded), (0, 0, 1), cameras)
-        super().__init__(SolidField(solids), staging, choose_compute("cpu"))
+        scene_info = SceneInfo(Bounds.around((0, 0, 0), REACH, unbounded), (0, 0, 1), cameras)
+        super().__init__(SolidField(solids), scene_info, choose_compute("cpu"))
         side = 2 * REACH / CELLS
         centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * side - REACH
         self.cells = torch.from_numpy(distance_to(solids, centres) < side).view((CELLS,) * 3)

@@ -12,11 +12,11 @@ from skimage.measure import marching_cubes
 
 from raykiln.api.mesh import mesh
 from raykiln.cli.main import main
-from raykiln.data.demo.orrery import orrery
-from raykiln.data.demo.shapes import Sphere
-from raykiln.data.demo.tracer import Solid, distance_to, surface_points
+from raykiln.demo_scene.orrery import orrery
+from raykiln.demo_scene.shapes import Sphere
+from raykiln.demo_scene.tracer import Solid, distance_to, surface_points
 from raykiln.errors import RaykilnError
-from raykiln.export.mesh.volume import BLOCK, Grid, Volume
+from raykiln.export.mesh.volume import BLOCK, Grid, SparseGrid
 from raykiln.octree.npz import write_octree
 from tests.export.analytic import AnalyticModel, colour_at
 from tests.trees import ball_tree
@@ -47,7 +47,7 @@ def chamfer(found, solids):
 def test_blocks_give_the_seamless_mesh_of_one_whole_grid(shape, seed):
     grid = Grid(np.zeros(3), 1.0, np.array(shape))
     waves = np.random.default_rng(seed).normal(0, 0.4, (3, 6))
-    volume, whole = Volume(grid, closed=True), np.empty(grid.blocks * BLOCK, np.float32)
+    volume, whole = SparseGrid(grid, closed=True), np.empty(grid.blocks * BLOCK, np.float32)
     for key in np.ndindex(*grid.blocks):
         volume.put(key, np.round(np.sin(grid.lattice(key) @ waves).mean(1), 1))
         whole[*(slice(BLOCK * at, BLOCK * (at + 1)) for at in key)] = volume.blocks[key]
@@ -99,7 +99,7 @@ def test_a_point_cloud_has_no_faces(ball, tmp_path, suffix):
     [(".glb", 1, (0, 0, 1)), (".obj", 1, (0, -1, 0)), (".ply", 2, (0.6, 0, -0.8))],
 )
 def test_upright_turns_up_to_the_formats_axis(ball, tmp_path, monkeypatch, suffix, axis, up):
-    monkeypatch.setattr(ball, "staging", dataclasses.replace(ball.staging, up=up))
+    monkeypatch.setattr(ball, "scene_info", dataclasses.replace(ball.scene_info, up=up))
     plain = reload(mesh(ball, tmp_path / f"plain{suffix}", resolution=16).out)
     turned = reload(mesh(ball, tmp_path / f"turned{suffix}", resolution=16, upright=True).out)
     assert turned.vertices[:, axis] == pytest.approx(plain.vertices @ up, abs=1e-5)

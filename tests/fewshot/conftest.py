@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from raykiln.api.fewshot_train import fewshot_train
-from raykiln.data.demo import demo_camera
-from raykiln.data.demo.materials import Material, plain
-from raykiln.data.demo.shapes import Box, Cylinder, Sphere
-from raykiln.data.demo.tracer import Solid, photograph
+from raykiln.demo_scene import demo_camera
+from raykiln.demo_scene.materials import Material, plain
+from raykiln.demo_scene.shapes import Box, Cylinder, Sphere
+from raykiln.demo_scene.tracer import Solid, photograph
 from raykiln.images import write_image
 from tests.fewshot.sets import SMALL
 

@@ -5,11 +5,11 @@ import torch
 from raykiln.geometry.bounds import Bounds, cross_box
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_colour
-from raykiln.models.field import Field
-from raykiln.models.model import Model
-from raykiln.models.renderer import Staging, Traced
 from raykiln.octree.fill import sphere_directions
+from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import choose_compute
+from raykiln.volume.field import Field
+from raykiln.volume.model import Model
 
 CENTRE, RADII = torch.tensor([0.2, 0.0, -0.1]), torch.tensor([0.6, 0.4, 0.3])
 WALL = 5.0
@@ -49,8 +49,8 @@ class EvenSteps(Model):
 
     def __init__(self, field, cameras=None):
         bounds = Bounds.around((0, 0, 0), 1, field.walled)
-        staging = Staging(bounds, (0, 0, 1), cameras_round() if cameras is None else cameras)
-        super().__init__(field, staging, choose_compute("cpu"))
+        scene_info = SceneInfo(bounds, (0, 0, 1), cameras_round() if cameras is None else cameras)
+        super().__init__(field, scene_info, choose_compute("cpu"))
 
     def occupied(self, points):
         return torch.ones(len(points), dtype=torch.bool)

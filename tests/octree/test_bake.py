@@ -69,7 +69,7 @@ def test_colours_that_no_camera_saw_do_not_reach_the_tree():
 
 def test_the_default_resolution_follows_the_photos():
     models = (EvenSteps(ShEgg(), cameras_round(6, size)) for size in (24, 200, 4000))
-    levels = [_levels(model, model.staging.bounds, BakeSettings()) for model in models]
+    levels = [_levels(model, model.scene_info.bounds, BakeSettings()) for model in models]
     assert levels == [7, 8, 9]
 
 

@@ -86,7 +86,7 @@ def test_tuning_never_reads_a_test_view(tiny_tree, tiny_scene, tmp_path, monkeyp
 
 def photograph(model, folder):
     frames = []
-    for number, camera in enumerate(model.staging.cameras):
+    for number, camera in enumerate(model.scene_info.cameras):
         write_image(folder / f"{number}.png", model.render(camera).to_uint8())
         pose = camera.world_from_camera * (1, -1, -1, 1)
         frames.append({"file_path": f"{number}.png", "transform_matrix": pose.tolist()})
@@ -102,9 +102,11 @@ def test_the_run_keeps_the_background_out_of_the_box(tmp_path, capsys):
 
     def opacity(run):
         tuned = read_octree(tune(tmp_path / "tree.npz", tmp_path / "tuned.npz", tmp_path, run).out)
-        return OctreeRenderer(tuned, model.compute).render(model.staging.cameras[1]).opacity.sum()
+        return (
+            OctreeRenderer(tuned, model.compute).render(model.scene_info.cameras[1]).opacity.sum()
+        )
 
-    true = EvenSteps(ShEgg()).render(model.staging.cameras[1]).opacity.sum()
+    true = EvenSteps(ShEgg()).render(model.scene_info.cameras[1]).opacity.sum()
     assert opacity(model) == pytest.approx(true, rel=0.1)
     assert "--run" not in capsys.readouterr().err
     assert opacity(None) > 1.15 * true

@@ -53,7 +53,7 @@ def test_every_kind_is_read_back(kind, tmp_path):
     write_octree(tmp_path / "tree.npz", tree)
     back = read_octree(tmp_path / "tree.npz")
     assert_same(back, tree)
-    assert back.staging.to_json() == tree.staging.to_json()
+    assert back.scene_info.to_json() == tree.scene_info.to_json()
     assert (back.codebook is None) == (tree.codebook is None)
     if tree.lobes is not None:
         assert torch.equal(back.lobes, tree.lobes)

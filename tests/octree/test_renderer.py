@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from raykiln.geometry.lenses import Lens
-from raykiln.models.renderer import Picture
 from raykiln.octree.renderer import OctreeRenderer
+from raykiln.protocols import Picture
 from raykiln.runtime.devices import choose_compute
 from tests.trees import make_tree, tree_camera
 

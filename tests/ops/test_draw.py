@@ -28,9 +28,9 @@ def test_each_tile_is_chosen_as_often_as_its_priority_says(backend, tiles, count
     torch.manual_seed(seed)
     errors = torch.rand(tiles) ** 4 * torch.randint(2, (tiles,))
     priority = errors.sqrt() + TILE_FLOOR * errors.sqrt().mean() + 1e-9
-    places, rarity = choose_tiles(errors, count, float(torch.rand(())), backend)
+    places, importance_weight = choose_tiles(errors, count, float(torch.rand(())), backend)
     assert (places.bincount(minlength=tiles) - count * priority / priority.sum()).abs().max() < 1.01
-    torch.testing.assert_close(rarity, priority.mean() / priority[places])
+    torch.testing.assert_close(importance_weight, priority.mean() / priority[places])
 
 
 def test_the_cpu_chooses_in_the_references_order():
@@ -63,7 +63,7 @@ def test_an_edge_is_picked_most_and_rarity_undoes_that(right):
     numbers = 8 * picks.y.long() + picks.x.long()
     assert torch.equal(picks.words, tile[0, numbers])
     assert picks.x.long().bincount()[2:4].sum() > 0.7 * count
-    weighted = numbers.bincount(picks.rarity) / count
+    weighted = numbers.bincount(picks.importance_weight) / count
     torch.testing.assert_close(weighted, torch.full((64,), 1 / 64), rtol=0.01, atol=0)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from raykiln.geometry.camera import Rays
 from raykiln.ops.composite import owners_of
-from raykiln.ops.march import Lattice, cell_coordinates, cell_numbers, march
+from raykiln.ops.march import MarchGrid, cell_coordinates, cell_numbers, march
 from tests.ops.parity import seeds, spoil
 
 
@@ -14,7 +14,7 @@ def random_lattice(steps, shell, device="cpu"):
     edges = edges + edges**3 * shell
     box = torch.tensor([[-1, -0.8, -0.6], [1, 0.8, 0.6]]) * (1000 if shell else 1)
     words = torch.randint(-(2**31), 2**31, (2, 24**3 // 32), dtype=torch.int32)
-    return Lattice(edges.to(device), box.to(device), shell, 24, (words[0] & words[1]).to(device))
+    return MarchGrid(edges.to(device), box.to(device), shell, 24, (words[0] & words[1]).to(device))
 
 
 def random_rays(count):
@@ -25,9 +25,9 @@ def random_rays(count):
     return origins, torch.nn.functional.normalize(directions), torch.rand(count), spans
 
 
-def run(parts, lattice, backend):
-    origins, directions, jitter, spans = (part.to(lattice.edges.device) for part in parts)
-    samples = march(Rays(origins, directions), jitter, spans, lattice, backend)
+def run(parts, march_grid, backend):
+    origins, directions, jitter, spans = (part.to(march_grid.edges.device) for part in parts)
+    samples = march(Rays(origins, directions), jitter, spans, march_grid, backend)
     return list(zip(owners_of(samples.offsets).tolist(), samples.steps.tolist(), strict=True))
 
 
@@ -46,8 +46,8 @@ def test_twins_agree(compute, count, steps, shell, seed):
 @given(st.sampled_from([0, 0.5]), seeds)
 def test_any_rays_are_safe(compute, shell, seed):
     torch.manual_seed(seed)
-    lattice = random_lattice(37, shell, compute.device)
-    found = run(map(spoil, random_rays(40)), lattice, compute.backend)
+    march_grid = random_lattice(37, shell, compute.device)
+    found = run(map(spoil, random_rays(40)), march_grid, compute.backend)
     assert all(0 <= step < 37 for _, step in found)
 
 
@@ -56,9 +56,9 @@ def test_a_ray_samples_the_one_occupied_cell():
     words = torch.zeros(16**3 // 32, dtype=torch.int32)
     words[cell // 32] = 1 << cell % 32
     box = torch.tensor([[-1.0] * 3, [1.0] * 3])
-    lattice = Lattice(torch.arange(65) / 32, box, 0, 16, words)
+    march_grid = MarchGrid(torch.arange(65) / 32, box, 0, 16, words)
     ray = [[-5, 0.06, -0.56]], [[1.0, 0, 0]], [0.5], [[0, 99.0]]
-    assert run(map(torch.tensor, ray), lattice, "reference") == [(0, k) for k in range(48, 52)]
+    assert run(map(torch.tensor, ray), march_grid, "reference") == [(0, k) for k in range(48, 52)]
 
 
 def test_cells_are_numbered_one_to_one():
@@ -70,4 +70,4 @@ def test_cells_are_numbered_one_to_one():
 
 def test_a_grid_of_the_wrong_size_is_refused():
     with pytest.raises(ValueError, match="occupied"):
-        Lattice(torch.arange(5.0), torch.zeros(2, 3), 0, 16, torch.zeros(9, dtype=torch.int32))
+        MarchGrid(torch.arange(5.0), torch.zeros(2, 3), 0, 16, torch.zeros(9, dtype=torch.int32))

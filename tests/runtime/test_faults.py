@@ -10,8 +10,8 @@ import torch
 import raykiln
 from raykiln import RaykilnError
 from raykiln.cli.main import main
-from raykiln.models.grid_field import GridField
-from raykiln.models.grid_model import GridModel
+from raykiln.methods.ngp.field import GridField
+from raykiln.methods.ngp.method import GridModel
 from raykiln.octree import sight
 from raykiln.octree import tune as tuning
 from raykiln.runs.folder import RunFolder
@@ -48,11 +48,11 @@ def test_training_goes_on_with_fewer_rays(tiny_scene, tiny_run, tmp_path, monkey
 
 def test_rendering_goes_on_in_smaller_chunks(tiny_run, monkeypatch):
     model = raykiln.load(tiny_run, device="cpu")
-    whole = model.render(model.staging.cameras[0])
+    whole = model.render(model.scene_info.cameras[0])
     asked = limit_rays(monkeypatch, "trace_chunk", 1500)
     for _ in range(2):
         np.testing.assert_allclose(
-            model.render(model.staging.cameras[0]).colour, whole.colour, atol=1e-5
+            model.render(model.scene_info.cameras[0]).colour, whole.colour, atol=1e-5
         )
     assert asked == [4096, 2048] + [1024] * 8
 

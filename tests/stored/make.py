@@ -12,9 +12,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import raykiln
-from raykiln.data.demo import write_demo_scene
+from raykiln.demo_scene import write_demo_scene
 from raykiln.images import write_image
-from raykiln.models.defaults import choose_recipe
+from raykiln.methods.ngp.defaults import choose_recipe
 from raykiln.runs.checkpoint import write_checkpoint
 from raykiln.runs.folder import RunFolder
 
@@ -38,7 +38,7 @@ def _with_coarse_occupancy(*arguments):
 def make(folder, scratch):
     run, plain, compressed = (folder / name for name in MODELS)
     write_demo_scene(scratch / "data", **SCENE)
-    with patch("raykiln.models.build.choose_recipe", _with_coarse_occupancy):
+    with patch("raykiln.methods.build.choose_recipe", _with_coarse_occupancy):
         raykiln.train(scratch / "data", scratch / "run", steps=STEPS, **SETTINGS)
     checkpoint = RunFolder(scratch / "run").read("field")
     checkpoint.record["staging"]["data"] = "/data/orrery"

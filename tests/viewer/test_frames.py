@@ -8,7 +8,7 @@ import pytest
 
 from raykiln.api.load import load
 from raykiln.errors import RaykilnError
-from raykiln.models.renderer import Picture
+from raykiln.protocols import Picture
 from raykiln.viewer import frame_queue
 from raykiln.viewer.frame_queue import FrameQueue
 from raykiln.viewer.frames import FrameRequest, render_frame

@@ -67,7 +67,9 @@ def test_a_finished_run_is_refined_in_strips_with_its_cameras_drawn(visit, tmp_p
         threading.Thread(target=live.serve, args=(model,)).start()
         page = visit(live.url + address(**far), size)
         assert decibels(page.picture(), model.render(camera(size, **far)).to_uint8()) > 45
-        position = model.tensors.placement.new_tensor([model.staging.cameras[0].position.tolist()])
+        position = model.tensors.placement.new_tensor(
+            [model.scene_info.cameras[0].position.tolist()]
+        )
         x, y, _ = camera(size, **far).project(position)
         is_inked = """(canvas, [x, y]) =>
           canvas.getContext("2d").getImageData(x - 1, y - 1, 3, 3).data.some(Boolean)"""

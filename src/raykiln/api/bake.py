@@ -6,8 +6,8 @@ from typing import Any
 
 from raykiln.api.load import open_run
 from raykiln.api.octree_files import OctreeReport, output_path, save
-from raykiln.models.renderer import Renderer
 from raykiln.octree.bake import bake_model
+from raykiln.protocols import Renderer
 from raykiln.settings.bake import BakeSettings
 
 

@@ -10,10 +10,10 @@ from raykiln.api.octree_files import OctreeReport, open_tree, output_path
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import score_views
-from raykiln.models.renderer import WHITE, Renderer, Staging
 from raykiln.octree.budget import compress_to_fit
 from raykiln.octree.compress import compress_tree, importance
 from raykiln.octree.renderer import OctreeRenderer
+from raykiln.protocols import WHITE, Renderer, SceneInfo
 from raykiln.runs.files import write_bytes
 from raykiln.runtime.devices import choose_compute
 from raykiln.runtime.progress import note
@@ -38,8 +38,10 @@ def compress(
     settings, started = CompressSettings(**options), time.perf_counter()
     compute = choose_compute(settings.device, settings.backend)
     octree, out = open_tree(tree), output_path(out)
-    scene = _scene_at_hand(octree.staging, data)
-    cameras = [frame.camera for frame in scene.split("train")] if scene else octree.staging.cameras
+    scene = _scene_at_hand(octree.scene_info, data)
+    cameras = (
+        [frame.camera for frame in scene.split("train")] if scene else octree.scene_info.cameras
+    )
     renderer = OctreeRenderer(octree, compute)
     worth = importance(octree, renderer, cameras)
     if not worth.any():
@@ -63,9 +65,9 @@ def compress(
     )
 
 
-def _scene_at_hand(staging: Staging, data: str | Path | None) -> Scene | None:
+def _scene_at_hand(scene_info: SceneInfo, data: str | Path | None) -> Scene | None:
     try:
-        return scene_of(staging, data)
+        return scene_of(scene_info, data)
     except RaykilnError as error:
         if data is not None:
             raise

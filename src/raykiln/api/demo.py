@@ -9,7 +9,7 @@ from raykiln.api.compress import compress
 from raykiln.api.evaluate import evaluate
 from raykiln.api.train import train
 from raykiln.api.tune import tune
-from raykiln.data.demo import write_demo_scene
+from raykiln.demo_scene import write_demo_scene
 from raykiln.runtime.progress import note
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.demo import DemoSettings

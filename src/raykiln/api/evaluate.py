@@ -9,7 +9,7 @@ from typing import Any
 from raykiln.api.load import load, scene_of
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import PROTOCOL, ViewScore, score_views
-from raykiln.models.renderer import WHITE, Renderer
+from raykiln.protocols import WHITE, Renderer
 from raykiln.runs.files import write_json
 from raykiln.settings.eval import EvalSettings
 
@@ -51,7 +51,7 @@ def evaluate(
         home = path / "eval" if path.is_dir() else path.with_name(f"{path.stem}-eval")
         folder = folder or home / settings.split
 
-    scene = scene_of(model.staging, Path(data) if data else None)
+    scene = scene_of(model.scene_info, Path(data) if data else None)
     frames = scene.split(settings.split)
     if not frames:
         others = " or ".join(sorted({frame.split for frame in scene.frames}))

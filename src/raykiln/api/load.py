@@ -5,14 +5,14 @@ from pathlib import Path
 from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
-from raykiln.models.field import Field
-from raykiln.models.model import Model
-from raykiln.models.renderer import Renderer, Staging
+from raykiln.protocols import Renderer, SceneInfo
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_compute
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.data import DataSettings
 from raykiln.training.saved import SavedRun
+from raykiln.volume.field import Field
+from raykiln.volume.model import Model
 
 
 def load(
@@ -38,12 +38,12 @@ def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Model:
     return model
 
 
-def scene_of(staging: Staging, data: str | Path | None) -> Scene:
+def scene_of(scene_info: SceneInfo, data: str | Path | None) -> Scene:
     """The data set at `data`, or else where the model was trained, read as it was then."""
     if data is None:
-        if staging.data is None:
+        if scene_info.data is None:
             raise RaykilnError("This model does not say what it was trained on. Give --data.")
-        if not Path(staging.data).exists():
-            raise RaykilnError(f"The data set is no longer at {staging.data}. Give --data.")
-        data = staging.data
-    return read_scene(Path(data), DataSettings(**(staging.data_settings or {})))  # type: ignore[arg-type]
+        if not Path(scene_info.data).exists():
+            raise RaykilnError(f"The data set is no longer at {scene_info.data}. Give --data.")
+        data = scene_info.data
+    return read_scene(Path(data), DataSettings(**(scene_info.data_settings or {})))  # type: ignore[arg-type]

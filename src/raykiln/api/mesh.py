@@ -11,7 +11,7 @@ from raykiln.api.load import open_run
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.export.mesh.extract import extract_mesh
 from raykiln.export.mesh.formats import UP_AXES, WRITERS, write_mesh
-from raykiln.models.renderer import Renderer
+from raykiln.protocols import Renderer
 from raykiln.settings.mesh import MeshSettings
 
 
@@ -38,7 +38,7 @@ def mesh(run: str | Path | Renderer, out: str | Path, **options: Any) -> MeshRep
     model = open_run(run, settings)
     with torch.no_grad():
         found = extract_mesh(model, settings)
-    turn = model.staging.up, UP_AXES[out.suffix.lower()]
+    turn = model.scene_info.up, UP_AXES[out.suffix.lower()]
     write_mesh(out, found.mesh.turned(*turn) if settings.upright else found.mesh)
     return MeshReport(
         out=out,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from raykiln.capture.child import require_pycolmap, run_job
+from raykiln.capture.job import Job
+from raykiln.capture.sources import Capture, find_capture, gather_images
 from raykiln.data.formats.colmap_files import read_images
 from raykiln.data.formats.finder import Finder, list_folder
-from raykiln.data.poses.child import require_pycolmap, run_job
-from raykiln.data.poses.job import Job
-from raykiln.data.poses.sources import Capture, find_capture, gather_images
 from raykiln.data.read import formats_in
 from raykiln.errors import RaykilnError
 from raykiln.runs.files import read_json, write_json

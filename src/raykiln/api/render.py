@@ -15,10 +15,10 @@ from raykiln.export.video import write_video
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate
-from raykiln.models.model import Model
-from raykiln.models.renderer import Picture, Renderer, Staging
+from raykiln.protocols import Picture, Renderer, SceneInfo
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings, require_drawable
+from raykiln.volume.model import Model
 
 _LOOP_FRAMES, _TOUR_FRAMES, _FRAMES_PER_KEY = 120, 360, 60
 _TIMED_FRAME = 2
@@ -52,7 +52,7 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
         model = load(model, device=settings.device, backend=settings.backend)
 
     plan = _from_file if settings.poses else _fitted
-    cameras = plan(model.staging, settings)
+    cameras = plan(model.scene_info, settings)
     width, height = cameras[0].width, cameras[0].height
     start = time.perf_counter()
     if video:
@@ -85,9 +85,9 @@ def _size(settings: RenderSettings) -> tuple[int, int] | None:
     return settings.size and (int(settings.size[0]), int(settings.size[1]))
 
 
-def _from_file(staging: Staging, settings: RenderSettings) -> list[Camera]:
+def _from_file(scene_info: SceneInfo, settings: RenderSettings) -> list[Camera]:
     file = Path(settings.poses or "")
-    like = paths.typical(staging.cameras) if staging.cameras else None
+    like = paths.typical(scene_info.cameras) if scene_info.cameras else None
     cameras = read_cameras(file, _size(settings), like)
     for camera in cameras:
         require_drawable((camera.width, camera.height), f"{file}, or --size,")
@@ -96,19 +96,21 @@ def _from_file(staging: Staging, settings: RenderSettings) -> list[Camera]:
     return cameras
 
 
-def _fitted(staging: Staging, settings: RenderSettings) -> list[Camera]:
-    seen, kind = staging.cameras, settings.path
+def _fitted(scene_info: SceneInfo, settings: RenderSettings) -> list[Camera]:
+    seen, kind = scene_info.cameras, settings.path
     if kind == "auto":
         kind = "spiral" if paths.faces_forward(seen) else "orbit"
     if kind == "orbit":
-        cameras = paths.orbit(seen, staging.bounds, staging.up, settings.frames or _LOOP_FRAMES)
+        cameras = paths.orbit(
+            seen, scene_info.bounds, scene_info.up, settings.frames or _LOOP_FRAMES
+        )
     elif not seen:
         raise RaykilnError(
             f"--path {kind} follows the training cameras, which this model does not record. "
             "Use --path orbit, or --poses."
         )
     elif kind == "spiral":
-        cameras = paths.spiral(seen, staging.bounds, settings.frames or _LOOP_FRAMES)
+        cameras = paths.spiral(seen, scene_info.bounds, settings.frames or _LOOP_FRAMES)
     else:
         cameras = paths.tour(seen, settings.frames or _TOUR_FRAMES)
     size = _size(settings)

@@ -14,7 +14,6 @@ import torch
 from raykiln.api.poses import ensure_posed
 from raykiln.data.read import read_scene
 from raykiln.errors import RaykilnError
-from raykiln.models.field import Field
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import MetricsLog
 from raykiln.runtime.devices import choose_compute
@@ -30,6 +29,7 @@ from raykiln.training.shards import open_store
 from raykiln.training.start import Job, begin, fixed_settings, resume
 from raykiln.training.team import joined_team, local_rank
 from raykiln.viewer.live import LiveView
+from raykiln.volume.field import Field
 
 _LOG_SECONDS = 1.0
 

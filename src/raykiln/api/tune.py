@@ -9,10 +9,10 @@ from typing import Any
 from raykiln.api.load import open_run, scene_of
 from raykiln.api.octree_files import OctreeReport, open_tree, output_path, save
 from raykiln.errors import Interrupted, RaykilnError
-from raykiln.models.renderer import WHITE, Renderer
 from raykiln.octree.goals import BYTES_PER_TILE, Stage, gather_goals
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.octree.tune import tune_tree
+from raykiln.protocols import WHITE, Renderer
 from raykiln.runtime.devices import choose_compute
 from raykiln.runtime.progress import note, warn
 from raykiln.runtime.signals import deferred_signals
@@ -44,7 +44,7 @@ def tune(
     settings, started = TuneSettings(**options), time.perf_counter()
     compute = choose_compute(settings.device, settings.backend)
     octree, out = open_tree(tree), output_path(out)
-    scene = scene_of(octree.staging, data)
+    scene = scene_of(octree.scene_info, data)
     if not scene.split("train"):
         raise RaykilnError(f"{scene.root} has no training views.")
     field = None if run is None else open_run(run, settings)
@@ -66,8 +66,8 @@ def tune(
         tuned = tune_tree(octree, stage.renderer, training, validation, settings.seconds, stop)
         del training, stage
         cameras = tuple(frame.camera for frame in scene.split("train"))
-        staging = dataclasses.replace(octree.staging, cameras=cameras, data=scene.location)
-        report = save(out, dataclasses.replace(tuned.tree, staging=staging), started)
+        scene_info = dataclasses.replace(octree.scene_info, cameras=cameras, data=scene.location)
+        report = save(out, dataclasses.replace(tuned.tree, scene_info=scene_info), started)
     if stop.signal_number:
         raise Interrupted(f"Stopped early. The best tree so far is in {out}.", stop.signal_number)
     if not tuned.gain:

@@ -81,8 +81,8 @@ def _export(path: Path, folder: Path) -> None:
 
     tree = read_octree(path)
     with tempfile.TemporaryDirectory() as scratch:
-        if tree.staging.data:  # a published file should not tell where its photos are kept
-            staging = dataclasses.replace(tree.staging, data=None)
+        if tree.scene_info.data:  # a published file should not tell where its photos are kept
+            scene_info = dataclasses.replace(tree.scene_info, data=None)
             path = Path(scratch) / path.name
-            write_octree(path, dataclasses.replace(tree, staging=staging))
+            write_octree(path, dataclasses.replace(tree, scene_info=scene_info))
         export_site(tree_site(path), folder)

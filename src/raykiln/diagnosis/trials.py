@@ -7,19 +7,19 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.grid_field import GridField, GridShField
-from raykiln.models.grid_model import GridModel
-from raykiln.models.marched import MarchedModel
-from raykiln.models.recipe import FieldShape, Learning, Marching, Recipe
-from raykiln.models.renderer import Staging
+from raykiln.methods.ngp.field import GridField, GridShField
+from raykiln.methods.ngp.method import GridModel
 from raykiln.ops import trace
 from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam
 from raykiln.ops.composite import composite
 from raykiln.ops.fused import Batch
 from raykiln.ops.hashgrid import GridLayout, hash_encode
-from raykiln.ops.march import Lattice, march
+from raykiln.ops.march import MarchGrid, march
 from raykiln.ops.mlp import mlp, weight_count
+from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute
+from raykiln.volume.marched import MarchedModel
+from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
 _REFERENCE = Compute(torch.device("cpu"), "reference")
 _RAYS = 32
@@ -48,9 +48,9 @@ def _pytorch(on: Compute) -> Sequence[Tensor]:
 def _march(on: Compute) -> Sequence[Tensor]:
     edges, box = torch.linspace(0, 4, 80), torch.tensor([[-1.0] * 3, [1.0] * 3])
     words = torch.randint(2**31, (16**3 // 32,), dtype=torch.int32)
-    lattice = Lattice(edges.to(on.device), box.to(on.device), 0.0, 16, words.to(on.device))
+    march_grid = MarchGrid(edges.to(on.device), box.to(on.device), 0.0, 16, words.to(on.device))
     spans = torch.tensor([0.0, 9]).repeat(_RAYS, 1).to(on.device)
-    samples = march(_rays(on), _random(on, _RAYS, low=0), spans, lattice, on.backend)
+    samples = march(_rays(on), _random(on, _RAYS, low=0), spans, march_grid, on.backend)
     return [samples.offsets.diff(), samples.steps.sum()]
 
 
@@ -89,14 +89,14 @@ def _fast_path(on: Compute, sh_degree: int | None) -> Sequence[Tensor]:
     marching = Marching(16, 0.1, 0.1, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
     learning = Learning(0.01, 0.01, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
     camera = Camera.looking_at((3, 0, 0), (0, 0, 0))
-    staging = Staging(Bounds.around((0, 0, 0), 1), (0, 0, 1), (camera,))
+    scene_info = SceneInfo(Bounds.around((0, 0, 0), 1), (0, 0, 1), (camera,))
     cells = torch.randperm(16**3)[:2000].sort().values.int()
     with torch.random.fork_rng(devices=[]):  # a GPU draws a field's first values elsewhere
-        field = (GridField if sh_degree is None else GridShField)(shape, staging.bounds, 1, on)
+        field = (GridField if sh_degree is None else GridShField)(shape, scene_info.bounds, 1, on)
     for value in field.parameters():
         value.data.copy_(_random(on, *value.shape) * (3 if value is field.table else 0.3))
     kind = MarchedModel if on.backend == "reference" else GridModel
-    model = kind(field, Recipe(shape, marching, learning), cells, staging, on)
+    model = kind(field, Recipe(shape, marching, learning), cells, scene_info, on)
     rays, frames = _rays(on), torch.zeros(_RAYS, dtype=torch.int32, device=on.device)
     jitter, weights = _random(on, _RAYS, low=0), _random(on, _RAYS, low=0) / _RAYS
     colours = _random(on, _RAYS, 3, low=0), _random(on, _RAYS, 3, low=0)

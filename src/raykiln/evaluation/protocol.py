@@ -16,7 +16,7 @@ from raykiln.errors import RaykilnError
 from raykiln.evaluation.metrics import WINDOW, psnr, ssim
 from raykiln.geometry.bounds import Vector
 from raykiln.images import write_image
-from raykiln.models.renderer import WHITE, Renderer
+from raykiln.protocols import WHITE, Renderer
 from raykiln.runtime.progress import track, warn
 
 PROTOCOL = {

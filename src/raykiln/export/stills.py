@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from raykiln.images import write_image
-from raykiln.models.renderer import Picture
+from raykiln.protocols import Picture
 from raykiln.runs.files import replacing
 from raykiln.runtime.progress import warn
 

@@ -8,7 +8,6 @@ import torch
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.harmonics import term_count
-from raykiln.models.model import Model
 from raykiln.octree.fill import fill
 from raykiln.octree.sight import camera_groups, pixels_across
 from raykiln.octree.surroundings import grown_box, paint_panorama
@@ -21,6 +20,7 @@ from raykiln.octree.survey import (
 )
 from raykiln.octree.tree import Octree, placement_of
 from raykiln.octree.voxels import build_cells
+from raykiln.protocols import Volume
 from raykiln.settings.bake import BakeSettings
 
 _DEFAULT_DEGREE = 2
@@ -30,12 +30,12 @@ _COARSE_LEVELS = 8
 
 
 @torch.no_grad()
-def bake_model(model: Model, settings: BakeSettings) -> Octree:
-    staging = model.staging
-    box = staging.bounds
+def bake_model(model: Volume, settings: BakeSettings) -> Octree:
+    scene_info = model.scene_info
+    box = scene_info.bounds
     if settings.box:
         box = Bounds(as_vector(settings.box[:3]), as_vector(settings.box[3:]))
-    groups = camera_groups(staging.cameras, box)
+    groups = camera_groups(scene_info.cameras, box)
     cameras = [camera for group in groups for camera in group]
     if box.unbounded and cameras:
         box = grown_box(model, cameras)
@@ -51,27 +51,27 @@ def bake_model(model: Model, settings: BakeSettings) -> Octree:
 
     leaders = [group[0] for group in groups]
     values = fill(model, voxels, seen, leaders, _terms(model, settings), settings.samples)
-    tree = Octree(build_cells(voxels.codes, voxels.levels), *values, placement_of(box), staging)
-    if staging.bounds.unbounded and cameras:
+    tree = Octree(build_cells(voxels.codes, voxels.levels), *values, placement_of(box), scene_info)
+    if scene_info.bounds.unbounded and cameras:
         tree = dataclasses.replace(tree, panorama=paint_panorama(model, tree, cameras))
     return tree
 
 
-def _levels(model: Model, box: Bounds, settings: BakeSettings) -> int:
+def _levels(model: Volume, box: Bounds, settings: BakeSettings) -> int:
     """Voxels much smaller than a pixel add little, unless the grid is too coarse for thin parts."""
     if settings.resolution:
         return settings.resolution.bit_length() - 1
-    if not model.staging.cameras:
+    if not model.scene_info.cameras:
         return _DEFAULT_LEVELS
-    wanted = math.ceil(math.log2(pixels_across(model.staging.cameras, box)))
+    wanted = math.ceil(math.log2(pixels_across(model.scene_info.cameras, box)))
     return min(max(wanted, _COARSEST_DEFAULT), _DEFAULT_LEVELS)
 
 
-def _terms(model: Model, settings: BakeSettings) -> int:
+def _terms(model: Volume, settings: BakeSettings) -> int:
     if settings.sh_degree is None and hasattr(model.field, "sh"):
-        centre = torch.tensor(model.staging.bounds.centre, dtype=torch.float32)
+        centre = torch.tensor(model.scene_info.bounds.centre, dtype=torch.float32)
         _, features = model.field.density(centre[None].to(model.compute.device))
-        own = model.field.sh(features).shape[-1]  # type: ignore[operator]
+        own = model.field.sh(features).shape[-1]
         return term_count(min(math.isqrt(own - 1), 4))
     return term_count(_DEFAULT_DEGREE if settings.sh_degree is None else settings.sh_degree)
 

@@ -7,23 +7,23 @@ import torch
 
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector
-from raykiln.models.renderer import Staging
 from raykiln.octree.archive import Archive
 from raykiln.octree.panorama import Panorama
 from raykiln.octree.tree import Octree
+from raykiln.protocols import SceneInfo
 
 FORMAT_VERSION = 1
 
 
 def extra_arrays(tree: Octree) -> dict[str, np.ndarray]:
-    staging = tree.staging
+    scene_info = tree.scene_info
     arrays: dict[str, np.ndarray] = {
         "format_version": np.array(FORMAT_VERSION, np.int64),
-        "up": np.array(staging.up, np.float32),
-        "staging": np.frombuffer(json.dumps(staging.to_json()).encode(), np.uint8),
+        "up": np.array(scene_info.up, np.float32),
+        "staging": np.frombuffer(json.dumps(scene_info.to_json()).encode(), np.uint8),
     }
-    if staging.cameras:
-        first = staging.cameras[0]
+    if scene_info.cameras:
+        first = scene_info.cameras[0]
         intrinsics = first.width, first.height, first.fx, first.fy, first.cx, first.cy
         arrays["camera"] = np.ascontiguousarray(first.world_from_camera, np.float32)
         arrays["camera_intrinsics"] = np.array(intrinsics, np.float32)
@@ -42,25 +42,25 @@ def check_version(archive: Archive) -> None:
         )
 
 
-def read_staging(archive: Archive, box: Bounds) -> Staging:
+def read_scene_info(archive: Archive, box: Bounds) -> SceneInfo:
     if "staging" not in archive:
         up = archive.read_finite("up", (3,)) if "up" in archive else np.array([0, 0, 1])
         if not up.any():
             raise archive.fault("up", "has no length")
-        return Staging(box, as_vector(up / np.linalg.norm(up)), ())
+        return SceneInfo(box, as_vector(up / np.linalg.norm(up)), ())
     text = archive.read("staging", "u", (None,)).tobytes()
     try:
-        staging = Staging.from_json(json.loads(text))
-        if _is_sound(staging):
-            return staging
+        scene_info = SceneInfo.from_json(json.loads(text))
+        if _is_sound(scene_info):
+            return scene_info
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
         pass
     raise archive.fault("staging", "does not describe a scene and its cameras")
 
 
-def _is_sound(staging: Staging) -> bool:
-    numbers = [*staging.up, *staging.bounds.low, *staging.bounds.high]
-    for camera in staging.cameras:
+def _is_sound(scene_info: SceneInfo) -> bool:
+    numbers = [*scene_info.up, *scene_info.bounds.low, *scene_info.bounds.high]
+    for camera in scene_info.cameras:
         sizes = camera.width, camera.height
         if not all(isinstance(size, int) and 0 < size <= 2**15 for size in sizes):
             return False
@@ -69,10 +69,10 @@ def _is_sound(staging: Staging) -> bool:
         numbers += [*camera.world_from_camera.flat, camera.fx, camera.fy, camera.cx, camera.cy]
         numbers += camera.lens.coefficients
     return (
-        bool(np.isfinite(numbers).all() and (staging.bounds.size > 0).all())
-        and any(as_vector(staging.up))
-        and isinstance(staging.data, str | None)
-        and isinstance(staging.data_settings, dict | None)
+        bool(np.isfinite(numbers).all() and (scene_info.bounds.size > 0).all())
+        and any(as_vector(scene_info.up))
+        and isinstance(scene_info.data, str | None)
+        and isinstance(scene_info.data_settings, dict | None)
     )
 
 

@@ -9,11 +9,10 @@ from torch.nn.functional import normalize, pad
 
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_basis
-from raykiln.models.field import Field
-from raykiln.models.model import Model
 from raykiln.octree.sight import GROUPS
 from raykiln.octree.survey import POINTS_PER_BLOCK, Voxels
 from raykiln.octree.tree import HALF_MAX
+from raykiln.protocols import RadianceField, Volume
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar
 
@@ -24,7 +23,7 @@ _REFITS = 3
 
 
 def fill(
-    model: Model, voxels: Voxels, seen: Tensor, leaders: Sequence[Camera], terms: int, samples: int
+    model: Volume, voxels: Voxels, seen: Tensor, leaders: Sequence[Camera], terms: int, samples: int
 ) -> tuple[Tensor, Tensor]:
     """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for leaders[i]."""
     field, device, count = model.field, model.compute.device, len(voxels.codes)
@@ -37,7 +36,7 @@ def fill(
         sigma, features = field.density(torch.cat([centres + offset for offset in offsets]))
         sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
         if hasattr(field, "sh"):
-            own = _mean_by(sigma, field.sh(features))  # type: ignore[operator]
+            own = _mean_by(sigma, field.sh(features))
             fitted = pad(own, (0, terms - own.shape[-1]))
         else:
             features = _mean_by(sigma, features)
@@ -75,7 +74,7 @@ def sphere_directions(count: int) -> Tensor:
 
 
 def fit_harmonics(
-    field: Field, features: Tensor, directions: Tensor, visible: Tensor, terms: int
+    field: RadianceField, features: Tensor, directions: Tensor, visible: Tensor, terms: int
 ) -> Tensor:
     """(N, 3, terms), by least squares over the `directions` in which each point is `visible`.
 

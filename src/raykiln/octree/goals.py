@@ -17,11 +17,11 @@ from raykiln.data.scene import Frame
 from raykiln.data.tiles import TILE, TileLayout
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.model import Model
 from raykiln.octree.renderer import OctreeRenderer, view_of
 from raykiln.octree.sight import pixels_across
 from raykiln.octree.surroundings import behind, in_front
 from raykiln.ops.trace_descend import GOAL_WIDTH
+from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_parts, thread_count
 
@@ -71,7 +71,7 @@ class Stage:
     renderer: OctreeRenderer
     box: Bounds
     background: Vector
-    field: Model | None
+    field: Volume | None
     """Gives what lies outside the box, so that the tree need not."""
 
 

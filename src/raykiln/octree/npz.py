@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from raykiln.octree.archive import Archive, open_archive
-from raykiln.octree.extras import check_version, extra_arrays, read_panorama, read_staging
+from raykiln.octree.extras import check_version, extra_arrays, read_panorama, read_scene_info
 from raykiln.octree.tree import HALF_MAX, Basis, Codebook, Octree, box_of, keep_nodes, node_levels
 from raykiln.ops.trace import MAX_LEVELS, MAX_TERMS
 from raykiln.runs.files import replacing
@@ -38,9 +38,17 @@ def read_octree(path: Path) -> Octree:
         filled, density, coefficients, codebook = read_leaves(archive, is_leaf, terms)
         cells.view(-1)[filled] = ~torch.arange(len(density), dtype=torch.int32)
         cells = cells if used.all() else keep_nodes(cells, used)
-        staging, panorama = read_staging(archive, box_of(placement)), read_panorama(archive)
+        scene_info, panorama = read_scene_info(archive, box_of(placement)), read_panorama(archive)
     return Octree(
-        cells, density.float(), coefficients, placement, staging, basis, lobes, panorama, codebook
+        cells,
+        density.float(),
+        coefficients,
+        placement,
+        scene_info,
+        basis,
+        lobes,
+        panorama,
+        codebook,
     )
 
 

@@ -1,4 +1,4 @@
-"""Codebooks by rounding to a lattice, which takes one pass and leaves the rest to deflate.
+"""Codebooks by rounding to a march grid, which takes one pass and leaves the rest to deflate.
 
 Leaves that matter less are rounded to coarser lattices. Each is a part of the finest, so that
 most leaves share a few rows, and those rows get the smallest numbers.

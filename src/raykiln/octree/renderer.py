@@ -10,7 +10,6 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.geometry.lenses import Lens
-from raykiln.models.renderer import Picture, Traced
 from raykiln.octree.npz import read_octree
 from raykiln.octree.panorama import look_up
 from raykiln.octree.tree import Octree
@@ -24,6 +23,7 @@ from raykiln.ops.trace import (
     trace,
     trace_view,
 )
+from raykiln.protocols import Picture, Traced
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.memory import table_zeros
 
@@ -73,7 +73,7 @@ class OctreeRenderer:
     def __init__(
         self, tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP
     ) -> None:
-        self.staging, self.compute = tree.staging, compute
+        self.scene_info, self.compute = tree.scene_info, compute
         self.tensors = traceable(tree, compute, step, stop)
         self._panorama = tree.panorama and (
             tree.panorama.texture().to(compute.device),

@@ -10,11 +10,10 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from raykiln.geometry.bounds import Bounds, as_vector, cross_box, reach
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.model import Model
-from raykiln.models.renderer import Traced
 from raykiln.octree.panorama import Panorama, landing
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.octree.tree import Octree
+from raykiln.protocols import Traced, Volume
 from raykiln.runtime.progress import track
 
 _PROBE_SIDE = 32
@@ -33,9 +32,9 @@ _HIDDEN_WEIGHT = 1e-3
 _SURE_WEIGHT, _LEAST_CHANCE = 0.5, 1 / 32
 
 
-def grown_box(model: Model, cameras: Sequence[Camera]) -> Bounds:
+def grown_box(model: Volume, cameras: Sequence[Camera]) -> Bounds:
     """The subject's box, grown over the surfaces near it, which a panorama would blur."""
-    box, surfaces = model.staging.bounds, []
+    box, surfaces = model.scene_info.bounds, []
     for camera in cameras:
         rays = camera.resized(_PROBE_SIDE, _PROBE_SIDE).rays(model.compute.device)
         _, opacity, distance = model.trace(rays)
@@ -56,17 +55,17 @@ def _crossing(box: Bounds, rays: Rays) -> tuple[Tensor, Tensor]:
     return enter * (leave > enter), leave * (leave > enter)
 
 
-def in_front(model: Model, box: Bounds, rays: Rays) -> Traced:
+def in_front(model: Volume, box: Bounds, rays: Rays) -> Traced:
     return model.trace(rays, far=_crossing(box, rays)[0])
 
 
-def behind(model: Model, box: Bounds, rays: Rays) -> Tensor:
+def behind(model: Volume, box: Bounds, rays: Rays) -> Tensor:
     """sRGB (N, 3), over white."""
     traced = model.trace(rays, near=_crossing(box, rays)[1])
     return traced.colour + 1 - traced.opacity[:, None]
 
 
-def paint_panorama(model: Model, tree: Octree, cameras: Sequence[Camera]) -> Panorama:
+def paint_panorama(model: Volume, tree: Octree, cameras: Sequence[Camera]) -> Panorama:
     """The mean of what the cameras' rays see behind the box, where each lands on a sphere.
 
     The sphere is the one on which the views agree best, which is about as far as the background.

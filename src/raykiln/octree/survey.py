@@ -10,11 +10,11 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.camera import Camera
-from raykiln.models.model import Model
 from raykiln.octree.sight import peak_weights
 from raykiln.octree.tree import placement_of
 from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
 from raykiln.ops.trace import prepare
+from raykiln.protocols import Volume
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar, track
 
@@ -43,7 +43,7 @@ class Voxels:
         return Voxels(self.box, self.levels, self.codes[keep])
 
 
-def occupied_voxels(model: Model, box: Bounds, levels: int) -> Voxels:
+def occupied_voxels(model: Volume, box: Bounds, levels: int) -> Voxels:
     """Those in or near the space where the model takes samples."""
     grid = Voxels(box, levels - 1, torch.arange(8 ** (levels - 1), dtype=torch.int32))
     blocks = grid.codes.split(POINTS_PER_BLOCK)
@@ -52,7 +52,7 @@ def occupied_voxels(model: Model, box: Bounds, levels: int) -> Voxels:
 
 
 def find_visible(
-    model: Model, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
+    model: Volume, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
 ) -> tuple[Voxels, Tensor]:
     """The voxels that reach `threshold`, and a bit for each group of cameras that sees them.
 
@@ -74,7 +74,7 @@ def find_visible(
     return voxels.where(seen != 0), seen[seen != 0]
 
 
-def _dense_enough(model: Model, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
+def _dense_enough(model: Volume, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
     least = -math.log1p(-opacity) / float(np.linalg.norm(voxels.side))
 
     def sift(part: slice) -> tuple[Tensor, Tensor]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, as_vector
-from raykiln.models.renderer import Staging
 from raykiln.octree.panorama import Panorama
+from raykiln.protocols import SceneInfo
 
 Basis = Literal["SH", "SG", "ASG", "RGBA"]
 
@@ -43,7 +43,7 @@ class Octree:
     """float16 (L, 3, terms), of the colour before the sigmoid."""
     placement: Tensor
     """float32 (2, 3): a world point p is at placement[0] * p + placement[1] in the unit cube."""
-    staging: Staging
+    scene_info: SceneInfo
     basis: Basis = "SH"
     lobes: Tensor | None = None
     """float32 (terms, 4) for SG, (terms, 11) for ASG."""

@@ -59,7 +59,7 @@ class Picks(NamedTuple):
     """int32 (N,): RGBA."""
     colours: Tensor
     """(N, 3), over the backgrounds."""
-    rarity: Tensor
+    importance_weight: Tensor
     """(N,): how much more often an even pick would have been that pixel."""
 
 
@@ -71,7 +71,7 @@ def _twin(backend: Backend) -> ModuleType:
 def choose_tiles(
     errors: Tensor, count: int, offset: float, backend: Backend
 ) -> tuple[Tensor, Tensor]:
-    """Places (count,) in `errors`, and their rarity, by systematic sampling.
+    """Places (count,) in `errors`, and their importance_weight, by systematic sampling.
 
     `offset` is in [0, 1). A tile's priority is the root of its error. Any run of the places is
     evenly spread.

@@ -1,7 +1,7 @@
 """The hash-grid model's fast path: rays in; colours, or the gradients of the loss, out.
 
 It fuses the other ops, and stops each ray at its surface. Its specification is the autograd path
-of `models.marched.MarchedModel` over a `models.grid_field.GridField`. All is in local space.
+of `volume.marched.MarchedModel` over a `methods.ngp.field.GridField`. All is in local space.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from raykiln.geometry.camera import Rays
 from raykiln.ops.adam import SampleGradients
 from raykiln.ops.dispatch import check, twin
 from raykiln.ops.hashgrid import FEATURES, GridLayout
-from raykiln.ops.march import Lattice, check_rays
+from raykiln.ops.march import MarchGrid, check_rays
 from raykiln.ops.mlp import check_network
 from raykiln.runtime.devices import Backend
 
@@ -115,17 +115,17 @@ class FastPath:
         """At most `capacity` samples of a batch reach the table's gradient."""
         self._twin = twin(backend, "fused").FastPath(field, capacity)
 
-    def render(self, rays: Rays, spans: Tensor, lattice: Lattice, cutoffs: Cutoffs) -> Tensor:
+    def render(self, rays: Rays, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs) -> Tensor:
         """(R, 5): colour, opacity and distance, all sums over the samples' weights."""
         jitter = spans.new_full((len(spans),), 0.5)
         check_rays(rays, jitter, spans)
-        return self._twin.render(rays, jitter, spans, lattice, cutoffs)
+        return self._twin.render(rays, jitter, spans, march_grid, cutoffs)
 
     def gradients(
         self,
         batch: Batch,
         spans: Tensor,
-        lattice: Lattice,
+        march_grid: MarchGrid,
         cutoffs: Cutoffs,
         loss: Loss,
         backward_share: float,
@@ -140,4 +140,4 @@ class FastPath:
         check("targets", batch.targets, (count, 3))
         check("backgrounds", batch.backgrounds, (count, 3))
         check("weights", batch.weights, (count,))
-        return self._twin.gradients(batch, spans, lattice, cutoffs, loss, float(backward_share))
+        return self._twin.gradients(batch, spans, march_grid, cutoffs, loss, float(backward_share))

@@ -21,7 +21,7 @@ BRICK = 8
 
 
 @dataclass(frozen=True)
-class Lattice:
+class MarchGrid:
     edges: Tensor
     """(steps + 1,), rising."""
     box: Tensor
@@ -35,7 +35,7 @@ class Lattice:
     def __post_init__(self) -> None:
         check("edges", self.edges, (None,))
         if not 1 <= self.steps <= MAX_STEPS:
-            raise ValueError(f"a lattice has 1 to {MAX_STEPS} steps, not {self.steps}")
+            raise ValueError(f"a march grid has 1 to {MAX_STEPS} steps, not {self.steps}")
         if self.resolution % BRICK or not 0 < self.resolution <= 1024:
             raise ValueError(f"resolution must be a multiple of {BRICK} up to 1024")
         check("box", self.box, (2, 3))
@@ -86,7 +86,9 @@ def check_rays(rays: Rays, jitter: Tensor, spans: Tensor) -> None:
     check("spans", spans, (count, 2))
 
 
-def march(rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice, backend: Backend) -> Samples:
+def march(
+    rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, backend: Backend
+) -> Samples:
     """`jitter` (R,) is in [0, 1). Only samples with spans[r, 0] < t < spans[r, 1] are kept."""
     check_rays(rays, jitter, spans)
-    return twin(backend, "march").march(rays, jitter, spans, lattice)
+    return twin(backend, "march").march(rays, jitter, spans, march_grid)

@@ -31,7 +31,7 @@ _HOST = torch.device("cpu")
 class Draw(NamedTuple):
     batch: Batch
     tiles: Tensor
-    rarity: Tensor
+    importance_weight: Tensor
     """How much more often a uniform draw would have picked each ray; 0 for masked pixels."""
 
 
@@ -72,7 +72,7 @@ class RayDrawer:
         stride = max(len(window.ids) // (_CANDIDATES * count), 1)
         first = int(random.integers(stride))
         errors = self.errors.take(window.ids[first::stride])
-        chosen, rarity = choose_tiles(errors, count, random.random(), backend)
+        chosen, importance_weight = choose_tiles(errors, count, random.random(), backend)
         places = first + stride * chosen
         chances, jitter = self._uniform((2, count), random)
         if self._background is None:
@@ -81,10 +81,10 @@ class RayDrawer:
             backgrounds = self._background.repeat(count, 1)
         picks = pick_pixels(window.words, window.origins, places, chances, backgrounds, backend)
         cast = cast_rays(self._cameras, picks.frames, picks.x, picks.y, backend)
-        within = picks.rarity * (picks.words != IGNORED_WORD)
-        weights = rarity**_CORRECTION * within**_EDGE_CORRECTION / rays
+        within = picks.importance_weight * (picks.words != IGNORED_WORD)
+        weights = importance_weight**_CORRECTION * within**_EDGE_CORRECTION / rays
         batch = Batch(cast, picks.frames, jitter, picks.colours, backgrounds, weights)
-        return Draw(batch, window.ids.take(places), rarity * within)
+        return Draw(batch, window.ids.take(places), importance_weight * within)
 
     def _uniform(self, shape: tuple[int, int], random: np.random.Generator) -> Tensor:
         """A card's numbers come from PyTorch's generator."""
@@ -94,9 +94,11 @@ class RayDrawer:
 
     def record(self, draw: Draw, errors: Tensor) -> float:
         """Learn from the rays' errors. Gives an unbiased estimate of the mean over all pixels."""
-        seen = errors.to(self._device) * (draw.rarity > 0)
+        seen = errors.to(self._device) * (draw.importance_weight > 0)
         self.errors.scatter_(0, draw.tiles, self.errors.take(draw.tiles).lerp_(seen, _FORGETTING))
-        return float(seen.dot(draw.rarity) / draw.rarity.sum().clamp_min(1e-9))
+        return float(
+            seen.dot(draw.importance_weight) / draw.importance_weight.sum().clamp_min(1e-9)
+        )
 
 
 def _resident_window(store: PixelStore, device: torch.device) -> _Window | None:

@@ -4,11 +4,11 @@ import math
 
 from raykiln.geometry.camera import Camera
 from raykiln.images import write_image
-from raykiln.models.model import Model
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import MetricsLog
 from raykiln.runtime.progress import Bar
 from raykiln.training.loop import Callback, Progress
+from raykiln.volume.model import Model
 
 _PREVIEW_PIXELS = 400 * 400
 

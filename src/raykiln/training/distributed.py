@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from raykiln.models.model import Model
 from raykiln.ops.adam import SampleGradients
 from raykiln.ops.fused import Gradients
 from raykiln.training.team import Team
+from raykiln.volume.model import Model
 
 
 def exchange(gradients: Gradients, team: Team) -> Gradients:

@@ -12,7 +12,6 @@ import torch
 
 from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Rays
-from raykiln.models.model import Model
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.runtime.devices import seed_pytorch
 from raykiln.runtime.faults import Uploader, shrinking
@@ -22,6 +21,7 @@ from raykiln.training.batches import Draw, RayDrawer
 from raykiln.training.budget import Budget
 from raykiln.training.distributed import exchange, realign
 from raykiln.training.team import ALONE, Team
+from raykiln.volume.model import Model
 
 
 @dataclass

@@ -7,10 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from raykiln.errors import RaykilnError
-from raykiln.models.build import open_model
-from raykiln.models.field import Field
-from raykiln.models.model import Model
-from raykiln.models.renderer import Staging
+from raykiln.methods.build import open_model
+from raykiln.protocols import SceneInfo
 from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
@@ -19,6 +17,8 @@ from raykiln.training.budget import Budget
 from raykiln.training.loop import Progress, Trainer
 from raykiln.training.shards import ShardDrawer
 from raykiln.training.team import Team
+from raykiln.volume.field import Field
+from raykiln.volume.model import Model
 
 _KIND = "field"
 
@@ -28,7 +28,7 @@ class RunDefinition:
     settings: dict[str, Any]
     """Those that cannot change on resuming."""
     design: dict[str, Any]
-    """What `models.build.open_model` needs."""
+    """What `methods.build.open_model` needs."""
     own_field: str | None
     """The class of a user's field."""
 
@@ -37,7 +37,7 @@ def snapshot(definition: RunDefinition, trainer: Trainer) -> Checkpoint:
     model = trainer.model
     record = {
         **dataclasses.asdict(definition),
-        "staging": model.staging.to_json(),
+        "staging": model.scene_info.to_json(),
         "budget": dataclasses.asdict(trainer.budget),
         "progress": dataclasses.asdict(trainer.progress),
     }
@@ -70,7 +70,7 @@ class SavedRun:
         checkpoint = checkpoint or folder.read(_KIND)
         record, self._tensors = checkpoint.record, checkpoint.tensors
         self.definition = RunDefinition(record["settings"], record["design"], record["own_field"])
-        self.staging = Staging.from_json(record["staging"])
+        self.scene_info = SceneInfo.from_json(record["staging"])
         self.budget = Budget(**record["budget"])
         self.progress = Progress(**record["progress"])
         self.tile_errors = self._tensors["tile_errors"]
@@ -91,7 +91,7 @@ class SavedRun:
             raise RaykilnError(f"{self._path} holds a built-in model, so it takes no field.")
         try:
             state = self._group("model.")
-            return open_model(self.definition.design, state, self.staging, compute, field)
+            return open_model(self.definition.design, state, self.scene_info, compute, field)
         except RuntimeError as error:
             if is_device_fault(error):
                 raise

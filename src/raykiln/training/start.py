@@ -10,10 +10,9 @@ from raykiln.data.pixels import PixelStore
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera
-from raykiln.models.build import new_model
-from raykiln.models.defaults import Effort
-from raykiln.models.field import Field
-from raykiln.models.renderer import Staging
+from raykiln.methods.build import new_model
+from raykiln.methods.ngp.defaults import Effort
+from raykiln.protocols import SceneInfo
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
 from raykiln.settings.data import DataSettings
@@ -24,6 +23,7 @@ from raykiln.training.loop import Progress, Trainer
 from raykiln.training.saved import RunDefinition, SavedRun, snapshot
 from raykiln.training.shards import drawer_for
 from raykiln.training.team import Team
+from raykiln.volume.field import Field
 
 
 def fixed_settings(settings: TrainSettings) -> dict[str, Any]:
@@ -48,11 +48,11 @@ def begin(job: Job) -> tuple[Trainer, RunDefinition]:
         return _restore(job, SavedRun(job.folder, team.share(None)))
     cameras = tuple(frame.camera for frame in job.store.frames)
     data = scene.location, values_of(settings, DataSettings)
-    staging = Staging(scene.bounds, scene.up, cameras, *data)
+    scene_info = SceneInfo(scene.bounds, scene.up, cameras, *data)
     torch.manual_seed(settings.seed)
     effort = Effort.of(budget.seconds and budget.seconds * team.size, budget.steps, job.compute)
     model, design = new_model(
-        settings, staging, job.store, scene.near, effort, job.compute, job.field
+        settings, scene_info, job.store, scene.near, effort, job.compute, job.field
     )
     own_field = None if job.field is None else type(job.field).__qualname__
     drawer = drawer_for(job.store, scene.background, job.compute)
@@ -78,15 +78,15 @@ def _budget(job: Job, saved: SavedRun | None) -> Budget:
 
 def _restore(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
     cameras, root = [frame.camera for frame in job.store.frames], job.scene.root
-    if len(cameras) != len(saved.staging.cameras) or not all(
-        map(Camera.is_like, cameras, saved.staging.cameras)
+    if len(cameras) != len(saved.scene_info.cameras) or not all(
+        map(Camera.is_like, cameras, saved.scene_info.cameras)
     ):
         raise RaykilnError(
             f"Cannot resume {job.folder.checkpoint}: the training views of {root} are not those "
-            f"that it was trained on, from {saved.staging.data}. Give another --out."
+            f"that it was trained on, from {saved.scene_info.data}. Give another --out."
         )
     model = saved.model(job.compute, job.field)
-    model.staging = dataclasses.replace(model.staging, data=job.scene.location)
+    model.scene_info = dataclasses.replace(model.scene_info, data=job.scene.location)
     model.load_moments(saved.moments)
     drawer = drawer_for(job.store, job.scene.background, job.compute)
     drawer.errors.copy_(saved.tile_errors)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from raykiln.errors import RaykilnError
-from raykiln.models.renderer import Picture
+from raykiln.protocols import Picture
 from raykiln.viewer.frames import Croppable, FrameRequest, encode_frame, render_frame
 
 IDLE_SHARE = 0.07

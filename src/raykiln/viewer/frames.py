@@ -11,7 +11,7 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Vector, as_vector, cross_box
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.renderer import Picture, Renderer, Traced
+from raykiln.protocols import Picture, Renderer, Traced
 
 MAX_SIDE = 8192
 MAX_PIXELS = 1 << 20

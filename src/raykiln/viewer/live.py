@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from raykiln.models.renderer import Staging
+from raykiln.protocols import SceneInfo
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import read_metrics
 from raykiln.settings.view import ViewSettings
@@ -43,7 +43,7 @@ class LiveView:
         self._settings = settings or ViewSettings()
         self._frames = FrameQueue()
         self._exit = ExitStack()
-        self._staging: Staging | None = None
+        self._scene_info: SceneInfo | None = None
         self._status: dict[str, Any] = {"training": True, "step": 0, "seconds": 0, "fraction": 0}
         self._curve: list[tuple[float, float]] = []
 
@@ -73,10 +73,10 @@ class LiveView:
 
     def _meet(self, model: Croppable) -> None:
         # Not before now: resuming first drops the rows whose steps will be taken again.
-        if self._staging is None:
+        if self._scene_info is None:
             for row in read_metrics(RunFolder(self._run).metrics):
                 self._record(row["step"], row.get("seconds"), row.get("psnr"))
-        self._staging = model.staging
+        self._scene_info = model.scene_info
 
     def _record(self, step: int, seconds: Any, psnr: Any) -> None:
         if _is_number(seconds):
@@ -89,16 +89,16 @@ class LiveView:
         return {**self._status, "curve": self._curve[:-1:stride] + self._curve[-1:]}
 
     def _scene(self) -> dict[str, Any]:
-        """Its staging is null until training has begun."""
-        if self._staging is None:
+        """Its scene_info is null until training has begun."""
+        if self._scene_info is None:
             return describe(self._run, staging=None)
-        cameras = self._staging.cameras[:: len(self._staging.cameras) // MAX_CAMERAS + 1]
-        staging = {
-            "bounds": self._staging.bounds.to_json(),
-            "up": self._staging.up,
+        cameras = self._scene_info.cameras[:: len(self._scene_info.cameras) // MAX_CAMERAS + 1]
+        scene_info = {
+            "bounds": self._scene_info.bounds.to_json(),
+            "up": self._scene_info.up,
             "cameras": [camera.to_json() for camera in cameras],
         }
-        return describe(self._run, staging=staging)
+        return describe(self._run, staging=scene_info)
 
 
 def _is_number(value: Any) -> bool:

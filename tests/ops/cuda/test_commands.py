@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import raykiln
-from raykiln.data.demo import write_demo_scene
+from raykiln.demo_scene import write_demo_scene
 from raykiln.octree.npz import read_octree, write_octree
 from raykiln.runtime.devices import Compute
 from tests.ops.pretend_gpu import CARD, PretendGpu, is_on_card, tensors_in
@@ -97,7 +97,9 @@ def test_the_kernels_bake_and_tune_as_the_reference_does(kernels, tiny_run, tmp_
 
     def export(**compute):
         model, tree = raykiln.load(tiny_run, **compute), tmp_path / "tree.npz"
-        model.staging = dataclasses.replace(model.staging, cameras=model.staging.cameras[:2])
+        model.scene_info = dataclasses.replace(
+            model.scene_info, cameras=model.scene_info.cameras[:2]
+        )
         leaves = raykiln.bake(model, tree, resolution=16, **compute).leaves
         psnr, baked = raykiln.evaluate(tree, **compute).psnr, read_octree(tree)
         # Three small views need not improve on a baked tree, but they do on a black one.

@@ -8,10 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import raykiln
 from raykiln.diagnosis.trials import TRIALS, try_out
-from raykiln.models.model import whole_spans
 from raykiln.ops.fused import FastPath, Loss
 from raykiln.ops.hashgrid import GridLayout, hash_encode
 from raykiln.runs.folder import RunFolder
+from raykiln.volume.model import whole_spans
 from tests.grids import random_batch, random_model
 from tests.ops.parity import assert_near, assert_near_in_half, assert_twins_agree
 
@@ -62,7 +62,7 @@ def test_the_host_reads_nothing_in_a_step_and_a_full_record_drops_the_rest(cuda)
 def test_rays_marched_in_groups_give_the_same_gradients(cuda, monkeypatch):
     model, batch = random_model("sh0", False, cuda), random_batch(12).to(cuda.device)
     whole = model.gradients(batch)
-    monkeypatch.setattr("raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.pace.lattice.steps)
+    monkeypatch.setattr("raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.pace.march_grid.steps)
     grouped = model.gradients(batch)
     assert grouped.samples == whole.samples
     assert_near(grouped.errors, whole.errors.cpu())

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from raykiln.errors import RaykilnError
 from raykiln.export.mesh.depth_maps import DepthMaps, sight, survey_cameras
-from raykiln.export.mesh.volume import Grid, Key, Volume
+from raykiln.export.mesh.volume import Grid, Key, SparseGrid
 from raykiln.geometry.bounds import Bounds
-from raykiln.models.model import Model
+from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 
 _VIEWS = 48
@@ -31,9 +31,9 @@ _OCCUPANCY_PROBES_ACROSS = 256
 _BLOCKS_AT_ONCE = 8
 
 
-def survey(model: Model, box: Bounds) -> tuple[DepthMaps, Tensor]:
+def survey(model: Volume, box: Bounds) -> tuple[DepthMaps, Tensor]:
     """Depth maps, and a sample of the densities where rays stop."""
-    subject = model.staging.bounds
+    subject = model.scene_info.bounds
     cameras, _ = survey_cameras(model, subject, _VIEWS, 2 * subject.radius / _PIXELS_ACROSS)
     maps, densities = [], []
     for sighting in sight(model, cameras, box):
@@ -56,7 +56,7 @@ def choose_level(densities: Tensor, subject: Bounds, given: float | None) -> flo
     return given or float(np.clip(_HAZE / subject.radius, _LEVEL_SHARE * usual, usual))
 
 
-def density_volume(model: Model, grid: Grid, maps: DepthMaps, level: float) -> Volume:
+def density_volume(model: Volume, grid: Grid, maps: DepthMaps, level: float) -> SparseGrid:
     def buried(points: np.ndarray) -> np.ndarray:
         return maps.burial(points, -grid.voxel) / grid.voxel
 
@@ -64,12 +64,12 @@ def density_volume(model: Model, grid: Grid, maps: DepthMaps, level: float) -> V
         return model.occupied(torch.from_numpy(points).to(model.compute.device)).cpu().numpy()
 
     def worth_sampling(key: Key) -> bool:
-        spacing = 2 * model.staging.bounds.radius / _OCCUPANCY_PROBES_ACROSS / grid.voxel
+        spacing = 2 * model.scene_info.bounds.radius / _OCCUPANCY_PROBES_ACROSS / grid.voxel
         stride = 2 ** int(np.clip(math.log2(spacing), 1, 3))
         probes = grid.lattice(key, stride, rim=1)
         return bool(occupied(probes).any() or (buried(probes) > 0).any())
 
-    volume, keys = Volume(grid, closed=True), list(np.ndindex(*grid.blocks))
+    volume, keys = SparseGrid(grid, closed=True), list(np.ndindex(*grid.blocks))
     keys = [key for key in track(keys, "Finding occupied space") if worth_sampling(key)]
     for first in track(range(0, len(keys), _BLOCKS_AT_ONCE), "Sampling density"):
         batch = keys[first : first + _BLOCKS_AT_ONCE]

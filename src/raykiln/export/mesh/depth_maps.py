@@ -12,7 +12,7 @@ from raykiln.export.mesh import depth_kernels
 from raykiln.geometry import paths
 from raykiln.geometry.bounds import Bounds, cross_box
 from raykiln.geometry.camera import Camera, Rays
-from raykiln.models.model import Model
+from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_ranges
 
@@ -37,14 +37,14 @@ class Sighting(NamedTuple):
 
 
 def survey_cameras(
-    model: Model, box: Bounds, most: int, pixel: float
+    model: Volume, box: Bounds, most: int, pixel: float
 ) -> tuple[list[Camera], float]:
     """Pinhole cameras whose pixels span `pixel` at the box, or are the photos' if those are larger.
 
     Also gives what their pixels do span.
     """
     cameras, spans = [], []
-    for seen in paths.spread_out(model.staging.cameras, most)[0]:
+    for seen in paths.spread_out(model.scene_info.cameras, most)[0]:
         distance = max(float(np.linalg.norm(seen.position - box.centre)), box.radius)
         scale = min(distance / seen.fx / pixel, 1)
         size = (max(math.ceil(scale * side), 16) for side in (seen.width, seen.height))
@@ -53,9 +53,9 @@ def survey_cameras(
     return cameras, float(np.median(spans))
 
 
-def sight(model: Model, cameras: Sequence[Camera], box: Bounds) -> Iterator[Sighting]:
+def sight(model: Volume, cameras: Sequence[Camera], box: Bounds) -> Iterator[Sighting]:
     """Trace each camera's rays through the subject's box and `box`, past any haze outside them."""
-    subject = model.staging.bounds
+    subject = model.scene_info.bounds
     low, high = np.minimum(box.low, subject.low), np.maximum(box.high, subject.high)
     for camera in track(cameras, "Rendering depth"):
         rays = camera.rays(model.compute.device)

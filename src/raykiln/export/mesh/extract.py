@@ -11,7 +11,7 @@ from raykiln.export.mesh.paint import paint
 from raykiln.export.mesh.triangles import Mesh, drop_small_pieces, vertex_normals
 from raykiln.export.mesh.volume import Grid
 from raykiln.geometry.bounds import Bounds, as_vector
-from raykiln.models.model import Model
+from raykiln.protocols import Volume
 from raykiln.settings.mesh import MeshSettings
 
 
@@ -23,8 +23,8 @@ class Extraction:
     pieces_dropped: int
 
 
-def extract_mesh(model: Model, settings: MeshSettings) -> Extraction:
-    subject = box = model.staging.bounds
+def extract_mesh(model: Volume, settings: MeshSettings) -> Extraction:
+    subject = box = model.scene_info.bounds
     if settings.box is not None:
         box = Bounds(as_vector(settings.box[:3]), as_vector(settings.box[3:]))
     grid = Grid.within(np.array(box.low), np.array(box.high), settings.resolution)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from raykiln.export.mesh.depth_maps import DepthMaps, Sighting, sight, survey_cameras
-from raykiln.export.mesh.volume import BLOCK, Grid, Volume
+from raykiln.export.mesh.volume import BLOCK, Grid, SparseGrid
 from raykiln.geometry.bounds import Bounds
-from raykiln.models.model import Model
+from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 
 _VIEWS = 64
@@ -22,7 +22,7 @@ _LEAST_WEIGHT = 1.5
 """One view alone is no consensus."""
 
 
-def _sharpen(model: Model, sighting: Sighting, reach: float) -> Sighting:
+def _sharpen(model: Volume, sighting: Sighting, reach: float) -> Sighting:
     """Look again just round each mean depth. Between two surfaces there is nothing to find."""
     hit = sighting.distance.isfinite()
     rough = sighting.distance[hit]
@@ -42,7 +42,7 @@ def _mark_blocks(near_surface: np.ndarray, grid: Grid, points: np.ndarray, reach
         near_surface[corner] = True
 
 
-def fused_volume(model: Model, grid: Grid, box: Bounds) -> Volume:
+def fused_volume(model: Volume, grid: Grid, box: Bounds) -> SparseGrid:
     cameras, pixel = survey_cameras(model, box, _VIEWS, _VOXELS_PER_PIXEL * grid.voxel)
     reach = _REACH_IN_VOXELS * max(grid.voxel, pixel / _VOXELS_PER_PIXEL, model.step)
     depths, near_surface = [], np.zeros(grid.blocks, bool)
@@ -51,7 +51,7 @@ def fused_volume(model: Model, grid: Grid, box: Bounds) -> Volume:
         depths.append(sighting.z_depth())
         _mark_blocks(near_surface, grid, sighting.points().cpu().numpy(), reach)
 
-    maps, volume = DepthMaps(cameras, depths), Volume(grid, closed=False)
+    maps, volume = DepthMaps(cameras, depths), SparseGrid(grid, closed=False)
     least_weight = min(_LEAST_WEIGHT, len(cameras) / 2)
     for key in track([tuple(key) for key in np.argwhere(near_surface).tolist()], "Fusing depth"):
         totals, weights = maps.votes(grid.lattice(key), reach)

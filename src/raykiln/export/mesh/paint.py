@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Rays
-from raykiln.models.model import Model
+from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 
 _VERTICES_AT_ONCE = 1 << 16
@@ -14,15 +14,15 @@ _VIEWS = 64
 _FAINT = 0.02
 
 
-def paint(model: Model, vertices: np.ndarray, normals: np.ndarray, voxel: float) -> np.ndarray:
+def paint(model: Volume, vertices: np.ndarray, normals: np.ndarray, voxel: float) -> np.ndarray:
     """uint8 (V, 3). Each vertex is seen from among the cameras that face it.
 
     Straight down its normal may be a direction that the field never learned.
     """
     device, colours = model.compute.device, np.empty(vertices.shape, np.uint8)
-    centre = model.staging.bounds.centre
+    centre = model.scene_info.bounds.centre
     eyes = [
-        camera.position - centre for camera in paths.spread_out(model.staging.cameras, _VIEWS)[0]
+        camera.position - centre for camera in paths.spread_out(model.scene_info.cameras, _VIEWS)[0]
     ]
     to_eyes = functional.normalize(torch.tensor(np.array(eyes), dtype=torch.float32, device=device))
     above = max(1.5 * voxel, 2 * model.step)

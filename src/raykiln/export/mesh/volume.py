@@ -47,7 +47,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Volume:
+class SparseGrid:
     grid: Grid
     closed: bool
     """Whether all else, the grid's own faces included, is outside. If not, it is unknown."""

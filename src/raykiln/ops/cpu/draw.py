@@ -37,7 +37,12 @@ _by_1, _by_2, _by_4, _by_8, _by_16, _by_32 = (
 
 @kernel
 def _choose(
-    roots: np.ndarray, mean: float, offset: float, hop: int, places: np.ndarray, rarity: np.ndarray
+    roots: np.ndarray,
+    mean: float,
+    offset: float,
+    hop: int,
+    places: np.ndarray,
+    importance_weight: np.ndarray,
 ) -> None:
     """One walk along the tiles. Each choice is written `hop` places on from the last."""
     count, floor = len(places), TILE_FLOOR * mean + LEAST_PRIORITY
@@ -47,16 +52,16 @@ def _choose(
         while running < (number + offset) * gap and tile < len(roots) - 1:
             tile += 1
             running += read(roots, tile) + floor
-        places[at], rarity[at] = tile, (mean + floor) / (read(roots, tile) + floor)
+        places[at], importance_weight[at] = tile, (mean + floor) / (read(roots, tile) + floor)
         at += hop - count * (at + hop >= count)
 
 
 def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tensor, Tensor]:
     roots = np.sqrt(array(errors))
-    places, rarity = torch.empty(count, dtype=torch.int64), torch.empty(count)
+    places, importance_weight = torch.empty(count, dtype=torch.int64), torch.empty(count)
     hop = pow(stride, -1, count)
-    _choose(roots, float(roots.mean()), float(offset), hop, array(places), array(rarity))
-    return places, rarity
+    _choose(roots, float(roots.mean()), float(offset), hop, array(places), array(importance_weight))
+    return places, importance_weight
 
 
 @inline
@@ -98,7 +103,7 @@ def _pick(
         past = simd.mask_bits(_running_sums(weights) > chances[ray] * total)
         number = min(simd.lowest_bit(past), AREA - 1)
         store(scratch, 0, weights)
-        out.rarity[ray] = total / AREA / read(scratch, number)
+        out.importance_weight[ray] = total / AREA / read(scratch, number)
         out.frames[ray] = origins[place, 0]
         out.x[ray] = origins[place, 1] + number % SIDE + 0.5
         out.y[ray] = origins[place, 2] + number // SIDE + 0.5
@@ -112,8 +117,8 @@ def pick(
     tiles: Tensor, origins: Tensor, places: Tensor, chances: Tensor, backgrounds: Tensor
 ) -> Picks:
     frames, words = torch.empty(2, len(places), dtype=torch.int32)
-    x, y, rarity = torch.empty(3, len(places))
-    picks = Picks(frames, x, y, words, torch.empty_like(backgrounds), rarity)
+    x, y, importance_weight = torch.empty(3, len(places))
+    picks = Picks(frames, x, y, words, torch.empty_like(backgrounds), importance_weight)
 
     def work(start: int, stop: int) -> None:
         given = (array(tensor)[start:stop] for tensor in (places, chances, backgrounds))

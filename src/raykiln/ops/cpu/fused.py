@@ -25,7 +25,7 @@ from raykiln.ops.cpu.mlp import begin_backward, move_gradient
 from raykiln.ops.cpu.packet import PACKET, Field, Packet, Tile, field_arrays, new_packet, new_tile
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
-from raykiln.ops.march import Lattice
+from raykiln.ops.march import MarchGrid
 from raykiln.runtime.threads import run_parts, run_ranges, thread_count
 
 _RENDER_CHUNK = 64 * PACKET
@@ -158,11 +158,11 @@ class FastPath:
             self._codes[:-1], self._codes[-1] = codes, codes.mean(0)
 
     def render(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice, cutoffs: Cutoffs
+        self, rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs
     ) -> Tensor:
         self._copy_codes()
         out = torch.empty(len(spans), 5)
-        steps, arrays = steps_of(lattice), ray_arrays(rays, jitter, spans)
+        steps, arrays = steps_of(march_grid), ray_arrays(rays, jitter, spans)
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             idle.put(worker)
@@ -181,7 +181,7 @@ class FastPath:
         self,
         batch: Batch,
         spans: Tensor,
-        lattice: Lattice,
+        march_grid: MarchGrid,
         cutoffs: Cutoffs,
         loss: Loss,
         share: float,
@@ -190,7 +190,11 @@ class FastPath:
         targets = Targets(
             *map(array, (batch.frames, batch.targets, batch.backgrounds, batch.weights))
         )
-        marching = steps_of(lattice), ray_arrays(batch.rays, batch.jitter, spans), _floats(cutoffs)
+        marching = (
+            steps_of(march_grid),
+            ray_arrays(batch.rays, batch.jitter, spans),
+            _floats(cutoffs),
+        )
         shares, errors = self._shares, np.empty(len(spans), np.float32)
         arguments = *marching, targets, _floats(loss), share, shares, errors
         shares.counter[0] = 0

@@ -13,7 +13,7 @@ from raykiln.geometry.camera import Rays
 from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import array, inline, kernel, routine
 from raykiln.ops.cpu.simd import LANES, Vec, load
-from raykiln.ops.march import BRICK, Lattice, Samples
+from raykiln.ops.march import BRICK, MarchGrid, Samples
 from raykiln.runtime.threads import run_ranges
 
 _CHUNK = 1024
@@ -28,7 +28,7 @@ MARCHER_FIELDS = [
 
 
 class Steps(NamedTuple):
-    """A Lattice, for kernels."""
+    """A MarchGrid, for kernels."""
 
     edges: np.ndarray
     """Padded with infinity, so that the last block of steps is whole."""
@@ -46,10 +46,12 @@ class RayArrays(NamedTuple):
     spans: np.ndarray
 
 
-def steps_of(lattice: Lattice) -> Steps:
-    edges = np.concatenate([array(lattice.edges), np.full(LANES, np.inf, np.float32)])
-    box, shell = array(lattice.box), np.float32(lattice.shell)
-    return Steps(edges, lattice.steps, box, shell, lattice.resolution, array(lattice.occupied))
+def steps_of(march_grid: MarchGrid) -> Steps:
+    edges = np.concatenate([array(march_grid.edges), np.full(LANES, np.inf, np.float32)])
+    box, shell = array(march_grid.box), np.float32(march_grid.shell)
+    return Steps(
+        edges, march_grid.steps, box, shell, march_grid.resolution, array(march_grid.occupied)
+    )
 
 
 def ray_arrays(rays: Rays, jitter: Tensor, spans: Tensor) -> RayArrays:
@@ -140,12 +142,15 @@ def _march(
             counts[index] += 1
 
 
-def march(rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice) -> Samples:
-    arrays, steps = ray_arrays(rays, jitter, spans), steps_of(lattice)
+def march(rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid) -> Samples:
+    arrays, steps = ray_arrays(rays, jitter, spans), steps_of(march_grid)
     counts = np.zeros(len(jitter) + 1, np.int64)
 
     def work(start: int, stop: int) -> np.ndarray:
-        out, own = np.empty((stop - start) * lattice.steps, np.int16), counts[1 + start : 1 + stop]
+        out, own = (
+            np.empty((stop - start) * march_grid.steps, np.int16),
+            counts[1 + start : 1 + stop],
+        )
         _march(arrays, start, steps, np.zeros(1, np.dtype(MARCHER_FIELDS, align=True)), own, out)
         return out[: own.sum()].astype(np.int64)
 

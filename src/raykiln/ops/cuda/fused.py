@@ -19,7 +19,7 @@ from raykiln.ops.cuda.march import candidates
 from raykiln.ops.cuda.mlp import ROWS
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
-from raykiln.ops.march import Lattice
+from raykiln.ops.march import MarchGrid
 
 _RAYS = 4
 """For each program: one for each warp. More would wait longer for the slowest among them."""
@@ -40,15 +40,15 @@ class FastPath:
 
     def _trace(
         self,
-        marching: tuple[Rays, Tensor, Tensor, Lattice],
+        marching: tuple[Rays, Tensor, Tensor, MarchGrid],
         networks: Networks,
         cutoffs: Cutoffs,
         record: Record | None,
     ) -> Tensor:
-        field, (_, jitter, _, lattice) = self._field, marching
+        field, (_, jitter, _, march_grid) = self._field, marching
         totals = jitter.new_empty(len(jitter), TOTALS.value)
         shared = (
-            *(lattice.edges, lattice.steps, float(lattice.shell)),
+            *(march_grid.edges, march_grid.steps, float(march_grid.shell)),
             *(field.table.detach(), level_rows(field.layout, jitter), networks),
             *(float(field.density_scale), Cutoffs(*map(float, cutoffs))),
             *(record, len(record.rays) if record else 0, self._design),
@@ -59,23 +59,23 @@ class FastPath:
         return totals
 
     def render(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice, cutoffs: Cutoffs
+        self, rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs
     ) -> Tensor:
         networks = self._networks(rays.directions, None)
-        return self._trace((rays, jitter, spans, lattice), networks, cutoffs, None)[:, :5]
+        return self._trace((rays, jitter, spans, march_grid), networks, cutoffs, None)[:, :5]
 
     def gradients(
         self,
         batch: Batch,
         spans: Tensor,
-        lattice: Lattice,
+        march_grid: MarchGrid,
         cutoffs: Cutoffs,
         loss: Loss,
         share: float,
     ) -> Gradients:
         """`share` is ignored: on tensor cores every sample is cheap enough to backpropagate."""
         field, count = self._field, len(spans)
-        capacity = -(-min(self._capacity, count * lattice.steps) // 16) * 16
+        capacity = -(-min(self._capacity, count * march_grid.steps) // 16) * 16
         frames = batch.frames.clamp(0, len(field.codes) - 1) if self._design.code else None
         networks = self._networks(batch.rays.directions, frames)
         record = Record(
@@ -85,12 +85,14 @@ class FastPath:
             spans.new_empty(NOTES.value, capacity),
             spans.new_empty(capacity, field.layout.width, dtype=torch.float16),
         )
-        totals = self._trace((batch.rays, batch.jitter, spans, lattice), networks, cutoffs, record)
+        totals = self._trace(
+            (batch.rays, batch.jitter, spans, march_grid), networks, cutoffs, record
+        )
 
         misses = torch.addcmul(totals[:, :3] - batch.targets, 1 - totals[:, 3:4], batch.backgrounds)
         weights = batch.weights[:, None]
         by_colour = misses.clamp(-loss.huber, loss.huber) * weights
-        by_distortion = weights * (loss.distortion / lattice.steps)
+        by_distortion = weights * (loss.distortion / march_grid.steps)
         pulls = torch.cat([by_colour, batch.backgrounds, by_distortion], dim=1)
         results = Results(
             torch.zeros_like(field.trunk),

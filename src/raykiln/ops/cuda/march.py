@@ -11,7 +11,7 @@ from torch import Tensor
 from raykiln.geometry.camera import Rays
 from raykiln.ops.cuda.launch import any_of, launch, own_items, tile
 from raykiln.ops.cuda.space import along, clamp_unit, contract, cross_box, load_vector
-from raykiln.ops.march import Lattice, Samples
+from raykiln.ops.march import MarchGrid, Samples
 
 LINE = tl.constexpr(8)
 _WINDOW = tl.constexpr(64)
@@ -26,7 +26,7 @@ class Candidates(NamedTuple):
     lines: Tensor
     """(R, LINE): origin, direction, distance to the box and jitter."""
     steps: Tensor
-    """int16 (R, the lattice's steps), of which only the start of each row is written."""
+    """int16 (R, the march_grid's steps), of which only the start of each row is written."""
     counts: Tensor
     """int32 (R,)"""
 
@@ -106,27 +106,33 @@ def _march(
 
 
 def candidates(
-    rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice
+    rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid
 ) -> Iterator[tuple[int, Candidates]]:
     """Each group's first ray, and its lists. The host never waits for the device."""
-    group = max(LISTED_STEPS // lattice.steps, 1)
-    grid = lattice.edges, lattice.steps, lattice.box, float(lattice.shell), lattice.occupied
+    group = max(LISTED_STEPS // march_grid.steps, 1)
+    grid = (
+        march_grid.edges,
+        march_grid.steps,
+        march_grid.box,
+        float(march_grid.shell),
+        march_grid.occupied,
+    )
     for first in range(0, len(jitter), group):
         count = min(group, len(jitter) - first)
         found = Candidates(
             jitter.new_empty(count, LINE.value),
-            jitter.new_empty(count, lattice.steps, dtype=torch.int16),
+            jitter.new_empty(count, march_grid.steps, dtype=torch.int16),
             jitter.new_empty(count, dtype=torch.int32),
         )
         inputs = [tensor[first:] for tensor in (*rays, jitter, spans)]
-        launch(_march, count, tile(4), *inputs, count, *grid, found, lattice.resolution)
+        launch(_march, count, tile(4), *inputs, count, *grid, found, march_grid.resolution)
         yield first, found
 
 
-def march(rays: Rays, jitter: Tensor, spans: Tensor, lattice: Lattice) -> Samples:
-    places = torch.arange(lattice.steps, device=jitter.device)
+def march(rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid) -> Samples:
+    places = torch.arange(march_grid.steps, device=jitter.device)
     counts, steps = [places.new_zeros(1)], [places.new_zeros(0)]
-    for _, found in candidates(rays, jitter, spans, lattice):
+    for _, found in candidates(rays, jitter, spans, march_grid):
         counts.append(found.counts.long())
         steps.append(found.steps[places < found.counts[:, None]].long())
     return Samples(torch.cat(counts).cumsum(0), torch.cat(steps))

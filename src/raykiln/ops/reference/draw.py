@@ -33,11 +33,15 @@ def pick(
 ) -> Picks:
     chunks = zip(places.split(_CHUNK), chances.split(_CHUNK), strict=True)
     parts = [_pick_within(tiles[some], their_chances) for some, their_chances in chunks]
-    numbers, words, rarity = (torch.cat(column)[:, 0] for column in zip(*parts, strict=True))
+    numbers, words, importance_weight = (
+        torch.cat(column)[:, 0] for column in zip(*parts, strict=True)
+    )
     rgba = words.view(torch.uint8).view(-1, 4) / 255
     frames, left, top = origins[places].T.contiguous()
     x, y = left + numbers % SIDE + 0.5, top + numbers // SIDE + 0.5
-    return Picks(frames, x, y, words, torch.lerp(backgrounds, rgba[:, :3], rgba[:, 3:]), rarity)
+    return Picks(
+        frames, x, y, words, torch.lerp(backgrounds, rgba[:, :3], rgba[:, 3:]), importance_weight
+    )
 
 
 def _pick_within(words: Tensor, chances: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,0 +1,47 @@
+"""Runs the worker in a process of its own, and shows its progress."""
+
+import dataclasses
+import importlib.util
+import itertools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from raykiln.capture.job import Job
+from raykiln.errors import RaykilnError, import_extra
+from raykiln.runs.files import write_json
+from raykiln.runtime.progress import Bar
+
+
+def require_pycolmap() -> None:
+    """Without importing it here, where it is installed."""
+    if importlib.util.find_spec("pycolmap") is None:
+        import_extra("pycolmap", "capture")
+
+
+def run_job(job: Job, log: Path) -> None:
+    job_file = Path(job.scratch) / "job.json"
+    write_json(job_file, dataclasses.asdict(job))
+    command = [sys.executable, "-P", "-m", "raykiln.capture.worker", str(job_file)]
+    # The worker gives each of its threads a pair of photos, so BLAS must start none of its own.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as child,
+    ):
+        try:
+            reports = (json.loads(line) for line in child.stdout or () if line.startswith(b'["'))
+            for stage, updates in itertools.groupby(reports, lambda report: report[0]):
+                with Bar(stage) as bar:
+                    for _, done in updates:
+                        bar.update(done)
+            child.wait()
+        finally:
+            child.kill()
+    if child.returncode:
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise RaykilnError(
+            f"COLMAP stopped with status {child.returncode}, saying {last_line!r:.300}. See {log}."
+        )

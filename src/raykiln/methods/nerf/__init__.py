@@ -1,0 +1,1 @@
+"""NeRF with spherical harmonics, as in the PlenOctrees paper."""

@@ -1,0 +1,1 @@
+"""Instant-NGP: a hash grid with small networks."""

@@ -1,1 +1,0 @@
-"""Fields, samplers, and the models that join them."""

@@ -1,0 +1,112 @@
+"""What the parts of raykiln promise each other, and the records that they exchange."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import Bounds, Vector
+from raykiln.geometry.camera import Camera, Rays
+from raykiln.runtime.devices import Compute
+
+WHITE = (1.0, 1.0, 1.0)
+
+
+class Traced(NamedTuple):
+    """What rays gathered. Colour and distance are weighted sums, not divided by opacity."""
+
+    colour: Tensor
+    """(N, 3)"""
+    opacity: Tensor
+    """(N,)"""
+    distance: Tensor
+    """(N,), along the ray, in world units."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """float32 arrays on the host."""
+
+    colour: np.ndarray
+    """(H, W, 3) sRGB, premultiplied by opacity."""
+    opacity: np.ndarray
+    """(H, W)"""
+    depth: np.ndarray
+    """(H, W) mean z-depth of what was hit, in world units; 0 where nothing was."""
+
+    @classmethod
+    def from_traced(cls, traced: Traced, camera: Camera, directions: Tensor) -> Self:
+        """Lay out what `camera.rays()` gathered."""
+        depth = traced.distance * (directions @ directions.new_tensor(camera.forward))
+        depth /= traced.opacity.clamp_min(1e-10)
+        size = camera.height, camera.width
+        planes = traced.colour.view(*size, 3), traced.opacity.view(size), depth.view(size)
+        return cls(*(plane.cpu().numpy() for plane in planes))
+
+    def to_uint8(self, background: Vector = WHITE) -> np.ndarray:
+        """(H, W, 3), composited on a plain colour."""
+        clear = 1 - torch.from_numpy(self.opacity)[..., None]
+        colour = torch.addcmul(torch.from_numpy(self.colour), clear, torch.tensor(background))
+        return colour.clamp_(0, 1).mul_(255).round_().to(torch.uint8).numpy()
+
+
+@dataclass(frozen=True)
+class SceneInfo:
+    """What a model remembers of its scene, so that it can be shown with no data set at hand."""
+
+    bounds: Bounds
+    up: Vector
+    cameras: tuple[Camera, ...]
+    """The training cameras. Empty for another tool's octree."""
+    data: str | None = None
+    """The data set's absolute path at the time of training."""
+    data_settings: dict[str, object] | None = None
+    """The fields of DataSettings with which it was read."""
+
+    def to_json(self) -> dict[str, object]:
+        cameras = [camera.to_json() for camera in self.cameras]
+        return {**vars(self), "bounds": self.bounds.to_json(), "cameras": cameras}
+
+    @classmethod
+    def from_json(cls, value: dict) -> Self:
+        cameras = tuple(map(Camera.from_json, value["cameras"]))
+        parsed = {"bounds": Bounds.from_json(value["bounds"]), "up": tuple(value["up"])}
+        return cls(**{**value, **parsed, "cameras": cameras})
+
+
+class Renderer(Protocol):
+    """A trained model or an octree."""
+
+    scene_info: SceneInfo
+
+    def render(self, camera: Camera) -> Picture: ...
+
+
+class RadianceField(Protocol):
+    """Density and colour at points of the world. `raykiln.Field` documents both methods."""
+
+    def density(self, points: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor: ...
+
+
+@runtime_checkable
+class Volume(Renderer, Protocol):
+    """A model that has a density and a colour at every point, so it can be baked."""
+
+    compute: Compute
+
+    @property
+    def field(self) -> RadianceField: ...
+
+    @property
+    def step(self) -> float:
+        """The distance between a ray's samples, in world units."""
+
+    def occupied(self, points: Tensor) -> Tensor:
+        """bool (N,): False for world points (N, 3) where rendering takes no samples."""
+
+    def trace(self, rays: Rays, near: Tensor | None = None, far: Tensor | None = None) -> Traced:
+        """Render rays, or only their parts between the world distances `near` and `far` (R,)."""

@@ -1,0 +1,1 @@
+"""Finished Gaussian splats: their data, their files and their renderer."""

@@ -1,0 +1,195 @@
+"""Any field, marched through an occupancy grid and trained by autograd."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.bounds import contract, cross_box
+from raykiln.geometry.camera import Rays
+from raykiln.ops.adam import AdamStep
+from raykiln.ops.composite import composite, owners_of
+from raykiln.ops.fused import Batch, Cutoffs
+from raykiln.ops.march import MarchGrid, Samples, march
+from raykiln.optim.soap import Soap
+from raykiln.protocols import SceneInfo, Traced
+from raykiln.runtime.devices import Compute
+from raykiln.volume import losses
+from raykiln.volume.field import Field
+from raykiln.volume.model import TABLE, Model, whole_spans
+from raykiln.volume.occupancy import Occupancy
+from raykiln.volume.recipe import Recipe
+
+_WARM_UP_STEPS = 20
+_DECAY_SHARE = 0.7
+"""The rate is level, then falls in a straight line to nothing over this share of the budget."""
+_DISTORTION_RAMP = 0.3
+_PLAIN_SHARE = 0.1
+"""Of the table's rate, for parameters that are neither a table nor a hash grid's network."""
+_FEWEST_RAYS = 64
+
+
+class Pace(NamedTuple):
+    """Where rays take samples, and which of them count."""
+
+    march_grid: MarchGrid
+    cutoffs: Cutoffs
+
+
+class Shaded(NamedTuple):
+    samples: Samples
+    owners: Tensor
+    t: Tensor
+    weights: Tensor
+    colours: Tensor
+
+    def sum(self, values: Tensor) -> Tensor:
+        """(R, C): each ray's weighted sum of the samples' values (N, C)."""
+        sums = values.new_zeros(len(self.samples.offsets) - 1, values.shape[1])
+        return sums.index_add(0, self.owners, self.weights[:, None] * values)
+
+
+class MarchedModel(Model):
+    ray_count: Tensor
+    centre: Tensor
+    """Of the bounds. Kept on the device, so that no step has to copy it there."""
+
+    def __init__(
+        self, field: Field, recipe: Recipe, cells: Tensor, scene_info: SceneInfo, compute: Compute
+    ) -> None:
+        super().__init__(field, scene_info, compute)
+        self.recipe = recipe
+        self.distortion = recipe.learning.distortion
+        networks: dict = getattr(field, "networks", dict)()
+        self._soaps = {f"field.{n}": Soap(widths, compute.device) for n, widths in networks.items()}
+        self.occupancy = Occupancy(recipe.marching, scene_info.bounds, cells)
+        first_rays = max(recipe.learning.batch // 128, _FEWEST_RAYS)
+        self.register_buffer("ray_count", torch.tensor(first_rays))
+        self.radius = scene_info.bounds.radius
+        self.register_buffer(
+            "centre", torch.tensor(scene_info.bounds.centre).float(), persistent=False
+        )
+        self.to(compute.device)
+        self._read_occupancy()
+        self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
+
+    def _read_occupancy(self) -> None:
+        self.pace = self._pace(float(self.occupancy.step))
+        self.render_pace = self._pace(
+            float(self.occupancy.step) * self.recipe.marching.render_share
+        )
+
+    def _pace(self, step: float) -> Pace:
+        faintest = self.recipe.marching.cull * float(self.occupancy.threshold) * step
+        return Pace(self.occupancy.march_grid(step), Cutoffs(faintest, self.recipe.learning.stop))
+
+    @property
+    def step(self) -> float:
+        return float(self.occupancy.step) * self.radius
+
+    @property
+    def rays_per_step(self) -> int:
+        return int(self.ray_count)
+
+    def learning_rate(self, name: str, step: int, fraction: float) -> float:
+        learning = self.recipe.learning
+        peak = learning.network_rate if name in self._soaps else learning.rate * _PLAIN_SHARE
+        peak = learning.rate if name == TABLE else peak
+        return peak * min(step / _WARM_UP_STEPS, (1 - fraction) / _DECAY_SHARE, 1)
+
+    def begin_round(self, step: int, fraction: float, random: np.random.Generator) -> None:
+        learning = self.recipe.learning
+        self.occupancy.refine(fraction)
+        # Brought in slowly: it would harden the first fog wherever that happened to be.
+        self.distortion = learning.distortion * min(fraction / _DISTORTION_RAMP, 1)
+        if step >= self.round_steps:
+            eagerness = 1 + 4 / (1 + (step / 300) ** 2)  # most cells empty early on
+            count = self.recipe.marching.refresh * eagerness * learning.batch * self.round_steps
+            self.occupancy.refresh(self.field, math.ceil(count), step, random)
+        self._read_occupancy()
+        for name in self._soaps.keys() & self.moments.keys():
+            self._soaps[name].turn(self.moments[name])
+
+    def _descend(self, name: str, value: Tensor, gradient: Tensor, adam: AdamStep) -> None:
+        if name not in self._soaps:
+            return super()._descend(name, value, gradient, adam)
+        if name not in self.moments:
+            self.moments[name] = self._soaps[name].new_state()
+        return self._soaps[name].step(value, gradient, self.moments[name], adam)
+
+    def end_round(self, samples_per_step: float) -> None:
+        batch, rays = self.recipe.learning.batch, self.rays_per_step
+        wanted = rays * min(batch / max(samples_per_step, 1), 2)
+        self.ray_count.fill_(max(round(min(wanted, batch)), _FEWEST_RAYS))
+
+    def warm_up(self, batch: Batch) -> None:
+        super().warm_up(batch)
+        with torch.no_grad():
+            self.field.density(batch.rays.origins)
+
+    def occupied(self, points: Tensor) -> Tensor:
+        local, march_grid = self.scene_info.bounds.to_local(points), self.pace.march_grid
+        inside = ((local >= march_grid.box[0]) & (local <= march_grid.box[1])).all(-1)
+        return inside & march_grid.contains(contract(local, march_grid.shell))
+
+    def _local(self, rays: Rays) -> Rays:
+        return Rays((rays.origins - self.centre).div_(self.radius), rays.directions)
+
+    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
+        jitter = spans.new_full((len(spans),), 0.5)
+        shaded = self._shade(rays, jitter, spans, None, self.render_pace)
+        t = shaded.t[:, None] * self.radius
+        sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
+        return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor, int]:
+        learning = self.recipe.learning
+        spans = whole_spans(len(batch.jitter), self.compute.device)
+        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.pace)
+        # Summing each sample's lead over the background also accounts for the light left over.
+        seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
+        errors = seen - batch.targets
+        loss = losses.huber(errors, learning.huber)
+        if self.distortion:
+            offsets, steps = shaded.samples
+            spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
+            loss = loss + self.distortion / self.pace.march_grid.steps * spread
+        return (loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t)
+
+    def _shade(
+        self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, pace: Pace
+    ) -> Shaded:
+        """Density is found twice: without a graph for all samples, then for the visible ones."""
+        backend, stop = self.compute.backend, pace.cutoffs.transmittance
+        local_spans = spans / self.radius
+        samples = march(self._local(rays), jitter, local_spans, pace.march_grid, backend)
+        with torch.no_grad():
+            alphas, *_ = self._alphas(rays, jitter, samples, pace.march_grid)
+            alphas = torch.where(alphas < pace.cutoffs.alpha, 0, alphas)
+            visible = (composite(alphas, samples.offsets, stop, backend) != 0).nonzero()[:, 0]
+        samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
+        alphas, features, owners, t = self._alphas(rays, jitter, samples, pace.march_grid)
+        frame = None if frames is None else frames[owners]
+        colours = self.field.colour(features, rays.directions[owners], frame)
+        if self.recipe.learning.near_fade and torch.is_grad_enabled():
+            fade = (t / self.recipe.learning.near_fade).square().clamp_max(1)
+            alphas = losses.scale_gradient(alphas, fade)
+            colours = losses.scale_gradient(colours, fade[:, None])
+        return Shaded(
+            samples, owners, t, composite(alphas, samples.offsets, stop, backend), colours
+        )
+
+    def _alphas(
+        self, rays: Rays, jitter: Tensor, samples: Samples, march_grid: MarchGrid
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """For each sample: its alpha, the field's features, its ray and its local distance."""
+        edges, radius = march_grid.edges, self.radius
+        owners = owners_of(samples.offsets)
+        enter, _ = cross_box(*self._local(rays), *march_grid.box)
+        lengths = edges.diff()[samples.steps]
+        t = enter[owners] + edges[samples.steps] + jitter[owners] * lengths
+        points = rays.origins[owners] + rays.directions[owners] * (t * radius)[:, None]
+        density, features = self.field.density(points)
+        return -torch.expm1(-density * lengths * radius), features, owners, t
