@@ -4,12 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from raykiln.data.backdrop import find_backdrop
 from raykiln.data.depths import measure_depths
 from raykiln.data.extent import find_extent, find_up
 from raykiln.data.formats import colmap, llff, nsvf, transforms
 from raykiln.data.formats.finder import Finder, list_images
-from raykiln.data.formats.listing import Listing
+from raykiln.data.formats.listing import Listing, View
 from raykiln.data.frames import make_frames
 from raykiln.data.scene import Scene
 from raykiln.data.sizes import best_version
@@ -83,6 +85,7 @@ def read_scene_quietly(path: Path, settings: DataSettings) -> Scene:
         near=extent.near,
         background=backdrop.colour,
         points=listing.points,
+        sightings=_sightings(views),
         skipped=tuple(view.listed for view in listing.views if version not in view.images),
         assumptions=tuple(notes),
         file=None if path.is_dir() else path,
@@ -98,6 +101,15 @@ def describe_skipped(scene: Scene) -> str:
     names = ", ".join(scene.skipped[:3]) + (", ..." if len(scene.skipped) > 3 else "")
     listed = len(scene.skipped) + len(scene.frames)
     return f"Skipped {len(scene.skipped)} of {listed} frames, whose files are missing: {names}"
+
+
+def _sightings(views: list[View]) -> np.ndarray | None:
+    pairs = [
+        np.column_stack([np.full_like(view.seen_points, index), view.seen_points])
+        for index, view in enumerate(views)
+        if view.seen_points is not None
+    ]
+    return np.concatenate(pairs) if pairs else None
 
 
 def _choose_format(path: Path, finder: Finder, wanted: str) -> tuple[str, Path, list[str]]:

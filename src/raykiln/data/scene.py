@@ -57,6 +57,9 @@ class Scene:
 
     file: Path | None = None
     """The transforms file, if that was named in place of the folder."""
+    sightings: np.ndarray | None = None
+    """int32 (M, 2): the index of a frame, and of a point that it saw. The line between the two is
+    empty space. Points with a large reprojection error are left out. Only COLMAP models tell."""
 
     @property
     def location(self) -> str:
@@ -65,3 +68,14 @@ class Scene:
 
     def split(self, name: str) -> list[Frame]:
         return [frame for frame in self.frames if frame.split == name]
+
+    def training_sightings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Indices (M,) into `split("train")`, and the float64 world point (M, 3) that each saw.
+
+        M is 0 where the format does not tell.
+        """
+        if self.sightings is None or self.points is None:
+            return np.empty(0, np.int64), np.empty((0, 3))
+        is_training = np.array([frame.split == "train" for frame in self.frames])
+        frames, points = self.sightings[is_training[self.sightings[:, 0]]].T
+        return (np.cumsum(is_training) - 1)[frames], self.points[points]

@@ -77,6 +77,21 @@ def test_rays_agree_with_pycolmap(root, model, binary):
     np.testing.assert_allclose(np.sort(scene.points, axis=0), np.sort(POINTS, axis=0))
 
 
+@pytest.mark.parametrize("binary", [True, False])
+def test_sightings_follow_the_tracks(root, binary):
+    write_model(root / "sparse/0", binary)
+    model = pycolmap.Reconstruction(root / "sparse/0")
+    for point in model.points3D.values():
+        point.error = 3.0 if np.allclose(point.xyz, POINTS[4]) else 0.5
+    (model.write_binary if binary else model.write_text)(root / "sparse/0")
+    well_seen = np.sort(np.delete(POINTS, 4, axis=0), axis=0)
+    scene = read(root)
+    assert {scene.frames[index].name for index in scene.sightings[:, 0]} == {"p0", "p2"}
+    frames, points = scene.training_sightings()  # p0 is held out
+    assert {scene.split("train")[index].name for index in frames} == {"p2"}
+    np.testing.assert_allclose(np.sort(points, axis=0), well_seen)
+
+
 @pytest.mark.parametrize("place", ["sparse", "colmap/sparse/0", "Sparse/1"])
 def test_places(root, place):
     write_model(root / place, binary=True)

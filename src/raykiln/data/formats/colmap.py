@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from raykiln.data.formats import colmap_files
-from raykiln.data.formats.colmap_files import ColmapCamera, ColmapImage
+from raykiln.data.formats.colmap_files import ColmapCamera, ColmapImage, ColmapPoints
 from raykiln.data.formats.finder import Finder, list_folder
 from raykiln.data.formats.listing import Intrinsics, Listing, View, rigid_pose
 from raykiln.errors import RaykilnError
@@ -15,6 +15,8 @@ _LENS_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
 _SUPPORTED_TERMS = {"f", "fx", "fy", "cx", "cy", *_LENS_TERMS}
 _UNSUPPORTED = ("THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE", "EUCM", "EQUIRECTANGULAR")
 _ENOUGH_POINTS = 200
+_SMALL_ERROR = 1.0
+"""Pixels. A reprojection error counts as large when it is over this and over twice the median."""
 
 
 def find_colmap(finder: Finder) -> Path | None:
@@ -32,6 +34,7 @@ def read_colmap(source: Path, finder: Finder) -> Listing:
     cameras_file = _required(model, "cameras", finder)
     images_file = _required(model, "images", finder)
     cameras = colmap_files.read_cameras(cameras_file)
+    points, seen_by_image = _points(model, finder)
     views = []
     for image in sorted(models[model]):
         if image.camera not in cameras:
@@ -42,13 +45,15 @@ def read_colmap(source: Path, finder: Finder) -> Listing:
         intrinsics = _intrinsics(cameras[image.camera], f"{cameras_file}, camera {image.camera}")
         pose = _world_from_camera(image, f"{images_file}, image {image.name}")
         files = finder.versions(f"images/{image.name}")
-        views.append(View(image.name, pose, intrinsics, files, mask=finder.mask_beside(image.name)))
+        mask = finder.mask_beside(image.name)
+        seen = seen_by_image.get(image.id)
+        views.append(View(image.name, pose, intrinsics, files, mask=mask, seen_points=seen))
     several = f"There are {len(models)} COLMAP models. The one with most images is used: {model}"
     return Listing(
         images_file,
         views,
         posed_as="stored",
-        points=_points(model, finder),
+        points=points,
         assumptions=(several,) if len(models) > 1 else (),
     )
 
@@ -91,10 +96,28 @@ def _world_from_camera(image: ColmapImage, source: str) -> np.ndarray:
         return rigid_pose(np.column_stack([rotation.T, -rotation.T @ translation]), source)
 
 
-def _points(model: Path, finder: Finder) -> np.ndarray | None:
+def _points(model: Path, finder: Finder) -> tuple[np.ndarray | None, dict[int, np.ndarray]]:
+    """The points' positions and, by image id, the indices of those that the image saw well."""
     path = _file(model, "points3D", finder)
     if path is None:
-        return None
-    positions, sightings = colmap_files.read_points(path)
-    sure = sightings > 2  # a false match between two images still makes a point
-    return positions[sure] if sure.sum() >= _ENOUGH_POINTS else positions
+        return None, {}
+    points = colmap_files.read_points(path)
+    kept = points.track_lengths > 2  # a false match between two images still makes a point
+    if kept.sum() < _ENOUGH_POINTS:
+        kept[:] = True
+    return points.positions[kept], _seen_by_image(points, kept)
+
+
+def _seen_by_image(points: ColmapPoints, kept: np.ndarray) -> dict[int, np.ndarray]:
+    """The indices count only the `kept` points."""
+    if not len(points.image_ids):
+        return {}
+    largest_error = np.fmax(_SMALL_ERROR, 2 * np.median(points.errors))
+    sound = kept & (points.errors <= largest_error) & np.isfinite(points.positions).all(axis=1)
+    image_ids = points.image_ids[np.repeat(sound, points.track_lengths)]
+    kept_index = np.cumsum(kept, dtype=np.int32) - 1
+    indices = np.repeat(kept_index[sound], points.track_lengths[sound])
+    by_image = np.argsort(image_ids)
+    ids, starts = np.unique(image_ids[by_image], return_index=True)
+    groups = np.split(indices[by_image], starts[1:])
+    return {int(image_id): np.unique(group) for image_id, group in zip(ids, groups, strict=False)}

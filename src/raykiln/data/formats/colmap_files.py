@@ -2,6 +2,7 @@
 
 import mmap
 import struct
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,18 @@ class ColmapImage(NamedTuple):
     camera: int
     camera_from_world: Sequence[float]
     """A quaternion w, x, y, z, then a translation."""
+    id: int
+
+
+class ColmapPoints(NamedTuple):
+    positions: np.ndarray
+    """(N, 3)"""
+    errors: np.ndarray
+    """(N,): the mean reprojection error in pixels; -1 where it is unknown."""
+    track_lengths: np.ndarray
+    """(N,): how many images see each point."""
+    image_ids: np.ndarray
+    """The images of the first point's track, then those of the second, and so on."""
 
 
 def read_cameras(path: Path) -> dict[int, ColmapCamera]:
@@ -75,8 +88,8 @@ def read_images(path: Path) -> list[ColmapImage]:
     if _is_binary(path):
         with _binary(path) as file:
             for _ in range(file.count()):
-                _, *pose, camera = file.take("<i7di")
-                images.append(ColmapImage(file.name(), camera, pose))
+                image_id, *pose, camera = file.take("<I7di")
+                images.append(ColmapImage(file.name(), camera, pose, image_id))
                 file.skip(24 * file.count())
         return images
     expect_observations = False
@@ -86,28 +99,34 @@ def read_images(path: Path) -> list[ColmapImage]:
             expect_observations = False
             continue
         with _expecting("IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", path, line_number):
-            _, *words, camera, name = line.split(maxsplit=9)
+            image_id, *words, camera, name = line.split(maxsplit=9)
             w, x, y, z, tx, ty, tz = map(float, words)
-            images.append(ColmapImage(name, int(camera), (w, x, y, z, tx, ty, tz)))
+            images.append(ColmapImage(name, int(camera), (w, x, y, z, tx, ty, tz), int(image_id)))
         expect_observations = True
     return images
 
 
-def read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Positions (N, 3), and how many images see each (N,)."""
-    rows = []
+def read_points(path: Path) -> ColmapPoints:
+    table = array("d")  # x, y, z, error, track length
+    tracks = array("I")  # image, keypoint, image, keypoint...
     if _is_binary(path):
         with _binary(path) as file:
             for _ in range(file.count()):
-                rows.append(file.take("<8x3d11xQ"))
-                file.skip(8 * rows[-1][3])
+                *point, track_length = file.take("<8x3d3xdQ")
+                table.extend((*point, track_length))
+                tracks.frombytes(file.read(8 * track_length))
+        image_ids = np.frombuffer(tracks, "<u4")[::2]
     else:
         for line_number, line in _lines(path):
             with _expecting("POINT3D_ID X Y Z R G B ERROR and a track", path, line_number):
                 _, x, y, z, *rest = line.split()
-                rows.append((float(x), float(y), float(z), (len(rest) - 4) // 2))
-    table = np.array(rows, np.float64).reshape(-1, 4)
-    return table[:, :3], table[:, 3]
+                error = rest[3] if len(rest) > 3 else -1
+                seen_by = rest[4::2]
+                table.extend(map(float, (x, y, z, error, len(seen_by))))
+                tracks.extend(map(int, seen_by))
+        image_ids = np.asarray(tracks)
+    rows = np.asarray(table).reshape(-1, 5)
+    return ColmapPoints(rows[:, :3], rows[:, 3], rows[:, 4].astype(np.int64), image_ids)
 
 
 def _camera(model: str, width: int, height: int, values: Sequence[float]) -> ColmapCamera:
@@ -145,6 +164,12 @@ class _Cursor:
 
     def take(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self._content.read(struct.calcsize(layout)))
+
+    def read(self, size: int) -> bytes:
+        content = self._content.read(size)
+        if len(content) < size:
+            raise ValueError("the file ends early")
+        return content
 
     def count(self) -> int:
         return self.take("<Q")[0]

@@ -85,6 +85,8 @@ class View:
     mask_marks_ignored: bool = False
     depths: tuple[float, float] | None = None
     """The z-depths of about the nearest and farthest things in view."""
+    seen_points: np.ndarray | None = None
+    """The indices of the listing's points that this view is known to have seen."""
 
 
 @dataclass(frozen=True, eq=False)
