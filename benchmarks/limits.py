@@ -31,7 +31,7 @@ def _stream(values):
 
 @kernel
 def _fetch(values, places):
-    sums = simd.splat(0.0, 8)
+    sums = simd.broadcast(0.0, 8)
     for place in places:
         sums += load(values, place, 8)
     return simd.total(sums)

@@ -50,7 +50,7 @@ def _sweep(
         change = slope * step.rate / (simd.sqrt(new_square) + step.epsilon)
         store(values, at, value - simd.where(touched, change, 0.0))
         if clear:
-            store(gradient, at, simd.splat(0.0, LANES))
+            store(gradient, at, simd.broadcast(0.0, LANES))
 
 
 _update = kernel(_sweep.py_func)
@@ -78,7 +78,7 @@ def _update_level(
     at = rows[level, START] * FEATURES + first
     _sweep(state[0][at:], buffer[first:last], state[1][at:], state[2][at:], step, True)
     for at in range(last, size + first, LANES):
-        store(buffer, at % size, simd.splat(0.0, LANES))
+        store(buffer, at % size, simd.broadcast(0.0, LANES))
 
 
 @kernel

@@ -66,7 +66,7 @@ def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tens
 
 @inline
 def _running_sums(sums: Vec) -> Vec:
-    zeros = simd.splat(0.0, AREA)
+    zeros = simd.broadcast(0.0, AREA)
     sums += _by_1(simd.join(zeros, sums))
     sums += _by_2(simd.join(zeros, sums))
     sums += _by_4(simd.join(zeros, sums))

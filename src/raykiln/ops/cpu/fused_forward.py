@@ -134,7 +134,7 @@ def trace_packet(
         ray = packet.rays[number]
         start_ray(ray, rays, first + number, steps)
         ray.light, ray.distance, ray.steps = 1, 0, 0
-        store(packet.colours, number * RGBA, simd.splat(0.0, RGBA))
+        store(packet.colours, number * RGBA, simd.broadcast(0.0, RGBA))
         if find_pending(ray, steps):
             set_basis(ray, field.terms, packet.basis[number])
             packet.live[live] = number

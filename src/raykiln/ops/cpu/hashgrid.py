@@ -102,7 +102,7 @@ def encode_tile(
         for point in range(count):
             if is_large:
                 _prefetch_cell(table, start, corners, point + _AHEAD)
-            pair = simd.splat(0.0, PAIR)
+            pair = simd.broadcast(0.0, PAIR)
             for edge in range(4):
                 at = edge * TILE + point
                 pair += load(table, start + read(corners.edges, at), PAIR) * read(

@@ -52,7 +52,7 @@ def sh_logits(field: Field, packet: Packet, ray: int, trunk_row: int, sample: in
 @inline
 def clear_row(block: np.ndarray, start: int, width: int) -> None:
     for at in range(start, start + width, LANES):
-        store(block, at, simd.splat(0.0, LANES))
+        store(block, at, simd.broadcast(0.0, LANES))
 
 
 @inline

@@ -53,7 +53,7 @@ def _tiled_product(rows: int, lanes: int) -> Any:
     def product(
         a: np.ndarray, b: np.ndarray, out: np.ndarray, gate: np.ndarray, shape: Shape, mode: int
     ) -> None:
-        stride, columns, zero = shape.row_stride, shape.columns, simd.splat(0.0, lanes)
+        stride, columns, zero = shape.row_stride, shape.columns, simd.broadcast(0.0, lanes)
         for column in range(0, columns, lanes):
             for row in range(0, shape.rows, rows):
                 top = bottom = (zero, zero, zero, zero)

@@ -9,7 +9,7 @@ from torch import Tensor
 from raykiln.ops.cpu.hashgrid import TILE
 from raykiln.ops.cpu.jit import array, inline, kernel, routine
 from raykiln.ops.cpu.matmul import ADD, GATE, RELU, STORE, Shape, multiply
-from raykiln.ops.cpu.simd import LANES, load, splat, store
+from raykiln.ops.cpu.simd import LANES, broadcast, load, store
 from raykiln.runtime.threads import run_ranges
 
 _CHUNK = 32 * TILE
@@ -76,7 +76,7 @@ def move_gradient(net: Network, out: np.ndarray, start: int) -> None:
     """Hand `weight_gradient` over, and begin a new sum."""
     for at in range(0, len(net.weights), LANES):
         store(out, start + at, load(net.weight_gradient, at, LANES))
-        store(net.weight_gradient, at, splat(0.0, LANES))
+        store(net.weight_gradient, at, broadcast(0.0, LANES))
 
 
 @routine

@@ -156,7 +156,7 @@ def _render(
     """Column by column down a band, so that the leaves of the last tiles are still in cache."""
     _, height, width = planes.shape
     for axis in range(3):
-        set_row(packet.rays, axis, simd.splat(pose[axis, 3], PACKET))
+        set_row(packet.rays, axis, simd.broadcast(pose[axis, 3], PACKET))
     for left in range(0, width, _TILE_WIDTH):
         for top in range(first_row, end_row, _TILE_HEIGHT):
             corner = min(top, height - _TILE_HEIGHT) * width + min(left, width - _TILE_WIDTH)
@@ -166,7 +166,7 @@ def _render(
                 turned = x * pose[axis, 0] + y * pose[axis, 1] + z * pose[axis, 2]
                 set_row(packet.rays, 3 + axis, turned)
             count = walk(tree, packet, np.bool_(False))
-            sums = simd.splat(0, _SUMS)
+            sums = simd.broadcast(0, _SUMS)
             if count:
                 shade(tree, packet, count)
                 sums = load(packet.sums, 0, _SUMS)

@@ -46,7 +46,7 @@ def _set_loss(
 
 @inline
 def _squared_basis(packet: Packet) -> Vec:
-    squares = simd.splat(0, PACKET)
+    squares = simd.broadcast(0, PACKET)
     for term in range(len(packet.functions)):
         squares += row(packet.functions, term) * row(packet.functions, term)
     return squares

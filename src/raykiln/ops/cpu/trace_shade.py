@@ -46,7 +46,7 @@ def _evaluate_basis(lobes: np.ndarray, packet: Packet) -> None:
         value = exp(0 - u * u * lobes[term, 0] - v * v * lobes[term, 1])
         set_row(packet.functions, term, value * _along(lobes, term, 8, x, y, z) / terms)
     for group in range(len(packet.basis)):
-        rows = simd.join(load(packet.functions, group * _GROUP, _GROUP), simd.splat(0, _GROUP))
+        rows = simd.join(load(packet.functions, group * _GROUP, _GROUP), simd.broadcast(0, _GROUP))
         store(packet.basis, group * PACKET * LANES, _by_ray(rows))
 
 
@@ -91,7 +91,7 @@ def shade(tree: Arrays, packet: Packet, count: int) -> None:
     for first in range(0, 4 * count, LANES):
         store(packet.rgb, first, sigmoid(load(packet.rgb, first, LANES)))
     for first in range(0, 4 * PACKET, LANES):
-        store(packet.sums, first, simd.splat(0, LANES))
+        store(packet.sums, first, simd.broadcast(0, LANES))
     for hit in range(count):
         lane = 4 * read(packet.lane, hit)
         added = load(packet.rgb, 4 * hit, 4) * read(packet.weight, hit)
@@ -122,6 +122,6 @@ def hit_gradients(packet: Packet, hit: int) -> tuple[float, Vec]:
     worth = simd.total(scaled) + read(packet.cotangents, ray + 4)
     worth += read(packet.cotangents, ray + 5) * read(packet.middle, hit)
     behind = read(packet.cotangents, ray + 6)
-    store(packet.cotangents, ray + 6, simd.splat(behind + weight * worth, 1))
+    store(packet.cotangents, ray + 6, simd.broadcast(behind + weight * worth, 1))
     by_density = read(packet.length, hit) * (read(packet.light, hit) * worth - behind)
     return by_density, scaled * (1 - rgb) * weight

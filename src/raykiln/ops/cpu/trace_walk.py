@@ -119,7 +119,7 @@ def _mirrored(tree: Arrays, packet: Packet, axis: int, heading: Vec) -> tuple[Ve
     """Start, speed and octant bit on one axis, mirrored so that the ray goes up it."""
     start = row(packet.rays, axis) * tree.placement[0, axis] + tree.placement[1, axis]
     backwards = heading < 0
-    bit = simd.to_int(where(backwards, simd.splat(4 >> axis, PACKET), 0))
+    bit = simd.to_int(where(backwards, simd.broadcast(4 >> axis, PACKET), 0))
     return where(backwards, 1 - start, start), at_least(simd.absolute(heading), 1e-12), bit
 
 
@@ -165,7 +165,11 @@ def walk(tree: Arrays, packet: Packet, for_gradients: bool) -> int:
     x0, y0, z0 = (x0 + enter * dx) * side, (y0 + enter * dy) * side, (z0 + enter * dz) * side
     dx, dy, dz = dx * side, dy * side, dz * side
     per_x, per_y, per_z = per_x / side, per_y / side, per_z / side
-    at, distance, light = simd.splat(0, PACKET), simd.splat(0, PACKET), simd.splat(1, PACKET)
+    at, distance, light = (
+        simd.broadcast(0, PACKET),
+        simd.broadcast(0, PACKET),
+        simd.broadcast(1, PACKET),
+    )
     live, count = (at < end) & (stretch > 0) & (x0 + y0 + z0 + stretch < np.inf), 0
     for _ in range(tree.most_steps):
         if not mask_bits(live):

@@ -19,7 +19,7 @@ from raykiln.ops.cpu.simd.vector import (
 
 
 @intrinsic(prefer_literal=True)
-def splat(_typing: Any, scalar: Any, lanes: Any) -> Any:
+def broadcast(_typing: Any, scalar: Any, lanes: Any) -> Any:
     kind = VectorType(types.float32, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
@@ -90,7 +90,9 @@ sqrt = _elementwise("sqrt")
 to_int = _unary(_of(types.int32), lambda builder, v, out: builder.fptosi(v, out))
 to_float = _unary(_of(types.float32), lambda builder, v, out: builder.sitofp(v, out))
 bits_to_float = _unary(_of(types.float32), lambda builder, v, out: builder.bitcast(v, out))
-low_half, high_half = _half(0), _half(1)
+float_to_bits = _unary(_of(types.int32), lambda builder, v, out: builder.bitcast(v, out))
+low_half = _half(0)
+high_half = _half(1)
 total = _unary(
     lambda kind: kind.element,
     lambda builder, v, out: call_llvm(
