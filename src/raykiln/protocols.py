@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.placement import IDENTITY, Placement
 from raykiln.runtime.devices import Compute
 
 WHITE = (1.0, 1.0, 1.0)
@@ -64,15 +65,19 @@ class SceneInfo:
     """The data set's absolute path at the time of training."""
     data_settings: dict[str, object] | None = None
     """The fields of DataSettings with which it was read."""
+    placement: Placement = IDENTITY
+    """Where model space, which the bounds and cameras are in, lies in the data set's world."""
 
     def to_json(self) -> dict[str, object]:
         cameras = [camera.to_json() for camera in self.cameras]
-        return {**vars(self), "bounds": self.bounds.to_json(), "cameras": cameras}
+        nested = {"bounds": self.bounds.to_json(), "placement": self.placement.to_json()}
+        return {**vars(self), **nested, "cameras": cameras}
 
     @classmethod
     def from_json(cls, value: dict) -> Self:
         cameras = tuple(map(Camera.from_json, value["cameras"]))
         parsed = {"bounds": Bounds.from_json(value["bounds"]), "up": tuple(value["up"])}
+        parsed["placement"] = Placement.from_json(value.get("placement"))
         return cls(**{**value, **parsed, "cameras": cameras})
 
 

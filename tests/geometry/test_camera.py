@@ -6,11 +6,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera, CameraStack
 from raykiln.geometry.lenses import Lens
 
 POINTS = st.tuples(*[st.integers(-5, 5)] * 3)
-LENSES = [Lens(), Lens(0.1, -0.05, p1=0.01, p2=-0.02), Lens(0.05, k4=0.001, fisheye=True)]
+LENSES = [
+    Lens(),
+    Lens(0.1, -0.05, p1=0.01, p2=-0.02),
+    Lens(0.05, k4=0.001, fisheye=True),
+    Lens(0.3, d1=0.2, d3=0.1),
+]
 
 
 @st.composite
@@ -73,3 +79,33 @@ def test_a_stack_of_mixed_lenses_gives_each_cameras_rays(each):
 def test_json_round_trip(camera):
     again = Camera.from_json(json.loads(json.dumps(camera.to_json())))
     torch.testing.assert_close(again.rays(), camera.rays(), atol=0, rtol=0)
+
+
+def test_a_camera_stored_before_the_rational_lens_loads():
+    lens = {"k1": 0.1, "k2": 0.0, "k3": 0.0, "k4": 0.0, "p1": 0.0, "p2": 0.01, "fisheye": False}
+    stored = {**Camera.looking_at((1, 2, 3), (0, 0, 0)).to_json(), "lens": lens}
+    assert Camera.from_json(stored).lens == Lens(0.1, p2=0.01)
+
+
+@given(cameras(), st.floats(0.01, 100))
+def test_lists_and_scaled_rotations_are_mended(camera, scale):
+    pose = camera.world_from_camera
+    scaled = pose * (scale, scale, scale, 1)
+    for given_pose in (pose.tolist(), scaled, scaled[:3].tolist(), torch.tensor(pose).float()):
+        mended = Camera(given_pose, 4, 4, 5, 5, 2, 2).world_from_camera
+        np.testing.assert_allclose(mended, pose, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pose", "cause"),
+    [
+        (np.diag([1.0, -1, 1, 1]), "mirrored"),
+        (np.eye(4) + np.eye(4, k=1), "not a rotation"),
+        (np.eye(4) + np.eye(4, k=-3), "transposed"),
+        (np.full((4, 4), np.nan), "not finite"),
+        (np.eye(3), "3×4 or 4×4"),
+    ],
+)
+def test_a_pose_that_cannot_be_mended_is_refused(pose, cause):
+    with pytest.raises(RaykilnError, match=cause):
+        Camera(pose, 4, 4, 5, 5, 2, 2)

@@ -14,6 +14,10 @@ def within(limit):
 PERSPECTIVE = st.builds(
     Lens, within(0.25), within(0.05), within(0.02), p1=within(0.01), p2=within(0.01)
 )
+AZURE_KINECT = Lens(0.52, -2.65, 1.55, p1=5e-4, p2=-2e-4, d1=0.40, d2=-2.47, d3=1.47)
+RATIONAL = st.just(AZURE_KINECT) | st.builds(
+    Lens, within(0.1), within(0.02), d1=within(0.1), d2=within(0.03), d3=within(0.01)
+)
 FISHEYE = st.builds(
     Lens, within(0.05), within(0.01), within(0.002), within(3e-4), fisheye=st.just(True)
 )
@@ -31,11 +35,11 @@ def directions_of(x, y, lens):
     return torch.stack(plane_to_direction(x, y, coefficients, torch.tensor(lens.fisheye)), 1)
 
 
-@given(PERSPECTIVE | FISHEYE)
+@given(PERSPECTIVE | RATIONAL | FISHEYE)
 def test_both_ways_agree_with_pycolmap(lens):
     pycolmap = pytest.importorskip("pycolmap")
-    k1, k2, k3, k4, p1, p2 = lens.coefficients
-    model, terms = ("FULL_OPENCV", [k1, k2, p1, p2, k3, 0, 0, 0])
+    k1, k2, k3, k4, p1, p2, d1, d2, d3 = lens.coefficients
+    model, terms = ("FULL_OPENCV", [k1, k2, p1, p2, k3, d1, d2, d3])
     if lens.fisheye:
         model, terms = "OPENCV_FISHEYE", [k1, k2, k3, k4]
     oracle = pycolmap.Camera(model=model, width=1, height=1, params=[1, 1, 0, 0, *terms])
@@ -61,7 +65,7 @@ def test_strong_lenses_are_inverted(lens, degrees):
     torch.testing.assert_close(found, directions, atol=1e-5, rtol=0)
 
 
-@given(PERSPECTIVE | FISHEYE)
+@given(PERSPECTIVE | RATIONAL | FISHEYE)
 def test_pixels_beyond_the_rim_still_get_unit_rays(lens):
     x, y = torch.cartesian_prod(*[torch.linspace(-4, 4, 21)] * 2).T
     torch.testing.assert_close(directions_of(x, y, lens).norm(dim=1), torch.ones(len(x)))

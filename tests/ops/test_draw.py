@@ -13,6 +13,7 @@ LENSES = [
     Lens(),
     Lens(0.1, -0.05, 0.01, p1=0.01, p2=-0.02),
     Lens(-0.2, 0.03),
+    Lens(0.52, -2.65, 1.55, d1=0.40, d2=-2.47, d3=1.47),
     Lens(fisheye=True),
     Lens(0.05, k4=0.001, fisheye=True),
 ]

@@ -87,4 +87,6 @@ def _check_images(scene: Scene) -> None:
 def _lens_name(lens: Lens) -> str:
     if lens.fisheye:
         return "fisheye"
+    if lens.is_rational:
+        return "rational"
     return "OpenCV" if lens.p1 or lens.p2 else "radial" if any(lens.coefficients) else "pinhole"

@@ -11,7 +11,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from raykiln.geometry.lenses import Lens, direction_to_plane, plane_to_direction
+from raykiln.errors import RaykilnError
+from raykiln.geometry.lenses import COEFFICIENT_COUNT, Lens, direction_to_plane, plane_to_direction
+from raykiln.geometry.rigid import is_rigid, rigid_pose
 
 
 class Rays(NamedTuple):
@@ -30,7 +32,7 @@ class Rays(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Camera:
     world_from_camera: np.ndarray
-    """(4, 4), rigid."""
+    """float64 (4, 4), rigid. Any 3×4 or 4×4 numbers may be given; a scaled rotation is mended."""
     width: int
     height: int
     fx: float
@@ -38,6 +40,11 @@ class Camera:
     cx: float
     cy: float
     lens: Lens = dataclasses.field(default_factory=Lens)
+
+    def __post_init__(self) -> None:
+        if not is_rigid(self.world_from_camera):
+            pose = rigid_pose(self.world_from_camera, "Camera")
+            object.__setattr__(self, "world_from_camera", pose)
 
     @classmethod
     def looking_at(
@@ -50,12 +57,15 @@ class Camera:
     ) -> Self:
         """A pinhole camera. `size` is (width, height); the field of view is horizontal."""
         forward = np.subtract(target, position, dtype=np.float64)
+        if not forward.any():
+            raise RaykilnError("A camera cannot look at its own position.")
         right = np.cross(forward, np.asarray(up, np.float64))
         if np.linalg.norm(right) <= 1e-9 * np.linalg.norm(forward):
             right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
         axes = np.stack([right, np.cross(forward, right), forward], axis=1)
         pose = np.eye(4)
-        pose[:3, :3], pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), np.asarray(position)
+        pose[:3, :3] = axes / np.linalg.norm(axes, axis=0)
+        pose[:3, 3] = np.asarray(position)
         width, height = size
         focal = 0.5 * width / math.tan(math.radians(fov_degrees) / 2)
         return cls(pose, width, height, focal, focal, width / 2, height / 2)
@@ -83,8 +93,9 @@ class Camera:
         """A ray through the centre of each pixel, row by row."""
         x = (torch.arange(self.width, device=device) + 0.5 - self.cx) / self.fx
         y = (torch.arange(self.height, device=device)[:, None] + 0.5 - self.cy) / self.fy
-        lens = x.new_tensor(self.lens.coefficients), torch.tensor(self.lens.fisheye, device=device)
-        local = torch.stack(plane_to_direction(x, y, *lens)).flatten(1)
+        coefficients = x.new_tensor(self.lens.coefficients)
+        fisheye = torch.tensor(self.lens.fisheye, device=device)
+        local = torch.stack(plane_to_direction(x, y, coefficients, fisheye)).flatten(1)
         pose = x.new_tensor(self.world_from_camera)
         directions = local.T @ pose[:3, :3].T
         return Rays(pose[:3, 3].expand_as(directions).contiguous(), directions)
@@ -101,8 +112,21 @@ class Camera:
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        pose, lens = np.array(value["world_from_camera"]), Lens(**value["lens"])
-        return cls(**{**value, "world_from_camera": pose, "lens": lens})
+        pose = np.array(value["world_from_camera"], np.float64)
+        return cls(**{**value, "world_from_camera": pose, "lens": Lens(**value["lens"])})
+
+
+CAMERA_RECORD = np.dtype(
+    [
+        *((name, np.float32, 3) for name in ("right", "down", "forward", "position")),
+        *((name, np.float32) for name in ("fx", "fy", "cx", "cy")),
+        ("coefficients", np.float32, COEFFICIENT_COUNT),
+        ("fisheye", np.float32),
+        ("distorts", np.float32),
+    ]
+)
+"""One camera of a CameraStack. The last two fields are 0 or 1."""
+_FIELD_WIDTHS = [CAMERA_RECORD[name].itemsize // 4 for name in CAMERA_RECORD.names or ()]
 
 
 class CameraStack:
@@ -113,17 +137,18 @@ class CameraStack:
             (
                 *camera.world_from_camera[:3].T.flat,
                 *(camera.fx, camera.fy, camera.cx, camera.cy),
-                *(*camera.lens.coefficients, camera.lens.fisheye),
+                *camera.lens.coefficients,
+                camera.lens.fisheye,
+                any(camera.lens.coefficients),
             )
             for camera in cameras
         ]
         self.columns = torch.tensor(rows, dtype=torch.float32, device=device).T.contiguous()
-        """(23, cameras): the three axes and the position; fx, fy, cx and cy; the lens."""
+        """Each column is a camera: the numbers of a CAMERA_RECORD, in order."""
 
     def rays(self, frames: Tensor, x: Tensor, y: Tensor) -> Rays:
         """Rays through the pixel positions (x, y) of the cameras numbered `frames`, all (N,)."""
-        columns = self.columns.index_select(1, frames)
-        right, down, forward, position = columns[:12].view(4, 3, -1)
-        fx, fy, cx, cy = columns[12:16]
-        u, v, w = plane_to_direction((x - cx) / fx, (y - cy) / fy, columns[16:22], columns[22] > 0)
+        fields = self.columns.index_select(1, frames).split(_FIELD_WIDTHS)
+        right, down, forward, position, fx, fy, cx, cy, coefficients, fisheye, _ = fields
+        u, v, w = plane_to_direction((x - cx) / fx, (y - cy) / fy, coefficients, fisheye > 0)
         return Rays(position.T.contiguous(), (right * u + down * v + forward * w).T.contiguous())

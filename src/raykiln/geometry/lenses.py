@@ -1,6 +1,12 @@
 """Lens distortion, between the image plane (x, y) = ((i - cx) / fx, (j - cy) / fy) and directions.
 
-Coefficients are k1, k2, k3, k4, p1, p2 along the first axis, and broadcast against x and y.
+The model is OpenCV's (Brown 1966, with a rational radial term). A point at radius r is scaled by
+
+    gain = (1 + k1 r² + k2 r⁴ + k3 r⁶ + k4 r⁸) / (1 + d1 r² + d2 r⁴ + d3 r⁶)
+
+and shifted by the tangential terms p1 and p2. In a fisheye lens (Kannala and Brandt 2006), r is
+the angle from the axis. Coefficients are k1, k2, k3, k4, p1, p2, d1, d2, d3 along the first axis,
+and broadcast against x and y.
 """
 
 from dataclasses import dataclass
@@ -8,15 +14,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+COEFFICIENT_COUNT = 9
+
 NEWTON_STEPS = 16
 TOLERANCE = 1e-6
 SAFE_RADIUS = 0.7
+"""Newton's method starts no farther out than this, which is inside any real lens's fold."""
 LONGEST_STEP = 0.3
+LEAST_DIVISOR = 0.1
 
 
 @dataclass(frozen=True)
 class Lens:
-    """OpenCV's model, or with `fisheye` its equidistant one. All zeros is a pinhole."""
+    """All zeros is a pinhole."""
 
     k1: float = 0.0
     k2: float = 0.0
@@ -25,17 +35,40 @@ class Lens:
     p1: float = 0.0
     p2: float = 0.0
     fisheye: bool = False
+    d1: float = 0.0
+    d2: float = 0.0
+    d3: float = 0.0
+    """The divisor's terms, which OpenCV's rational model calls k4, k5 and k6."""
 
     @property
     def coefficients(self) -> tuple[float, ...]:
-        return self.k1, self.k2, self.k3, self.k4, self.p1, self.p2
+        return self.k1, self.k2, self.k3, self.k4, self.p1, self.p2, self.d1, self.d2, self.d3
+
+    @property
+    def is_rational(self) -> bool:
+        return bool(self.d1 or self.d2 or self.d3)
+
+
+# Kernels compile the next two functions too, so they hold nothing but arithmetic.
 
 
 def distort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-    k1, k2, k3, k4, p1, p2 = coefficients
+    k1, k2, k3, k4, p1, p2, d1, d2, d3 = coefficients
     r2 = x * x + y * y
-    gain = 1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4))) + 2 * (p1 * y + p2 * x)
+    dividend = 1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))
+    divisor = 1 + r2 * (d1 + r2 * (d2 + r2 * d3))
+    gain = dividend / divisor + 2 * (p1 * y + p2 * x)
     return x * gain + p2 * r2, y * gain + p1 * r2
+
+
+def radial_gain(r2: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+    """The gain at the squared radius r2, and its derivative by r divided by r."""
+    k1, k2, k3, k4, _, _, d1, d2, d3 = coefficients
+    divisor = 1 + r2 * (d1 + r2 * (d2 + r2 * d3))
+    gain = (1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))) / divisor
+    dividend_derivative = 2 * k1 + r2 * (4 * k2 + r2 * (6 * k3 + r2 * 8 * k4))
+    divisor_derivative = 2 * d1 + r2 * (4 * d2 + r2 * 6 * d3)
+    return gain, (dividend_derivative - gain * divisor_derivative) / divisor
 
 
 def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,22 +77,22 @@ def undistort(x: Tensor, y: Tensor, coefficients: Tensor) -> tuple[Tensor, Tenso
     A strong lens folds back on itself. Short steps from near the centre find the point inside the
     fold. Beyond the rim, where no point lands, they stay near the fold.
     """
-    k1, k2, k3, k4, _, _ = coefficients
     shrink = (SAFE_RADIUS * torch.rsqrt(x * x + y * y)).clamp_max(1)
     u, v = x * shrink, y * shrink
     for _ in range(NEWTON_STEPS):
-        seen_x, seen_y = distort(u, v, coefficients)
-        miss_x, miss_y = x - seen_x, y - seen_y
-        if not (miss_x.abs() + miss_y.abs() > TOLERANCE).any():
+        landed_x, landed_y = distort(u, v, coefficients)
+        error_x = x - landed_x
+        error_y = y - landed_y
+        if not (error_x.abs() + error_y.abs() > TOLERANCE).any():
             break
         r2 = u * u + v * v
-        gain = (1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))).clamp_min(0.1)
-        slope = 2 * k1 + r2 * (4 * k2 + r2 * (6 * k3 + r2 * 8 * k4))
-        # The Jacobian is gain·I + slope·ppᵀ. Past the fold it leads astray, so step back.
-        growth = gain + slope * r2
-        along = slope * (u * miss_x + v * miss_y) / growth.clamp_min(0.1)
-        step_u = torch.where(growth > 0, (miss_x - along * u) / gain, -u)
-        step_v = torch.where(growth > 0, (miss_y - along * v) / gain, -v)
+        gain, derivative = radial_gain(r2, coefficients)
+        gain = gain.clamp_min(LEAST_DIVISOR)
+        # The Jacobian is gain·I + derivative·ppᵀ. Past the fold it leads astray, so step back.
+        growth = gain + derivative * r2
+        along = derivative * (u * error_x + v * error_y) / growth.clamp_min(LEAST_DIVISOR)
+        step_u = torch.where(growth > 0, (error_x - along * u) / gain, -u)
+        step_v = torch.where(growth > 0, (error_y - along * v) / gain, -v)
         shrink = (LONGEST_STEP * torch.rsqrt(step_u * step_u + step_v * step_v)).clamp_max(1)
         u, v = u + shrink * step_u, v + shrink * step_v
     return u, v
@@ -91,12 +124,14 @@ def direction_to_plane(directions: Tensor, lens: Lens) -> tuple[Tensor, Tensor]:
     x, y = x * scale, y * scale
     if not any(lens.coefficients):
         return x, y
-    # Far off axis the polynomial folds back into the picture.
-    x = torch.where(x * x + y * y < _fold_radius_squared(lens), x, torch.nan)
+    x = torch.where(x * x + y * y < fold_radius_squared(lens), x, torch.nan)
     return distort(x, y, directions.new_tensor(lens.coefficients))
 
 
-def _fold_radius_squared(lens: Lens) -> float:
+def fold_radius_squared(lens: Lens) -> float:
+    """Past this undistorted radius, the lens's formula folds back into the picture."""
     r2 = torch.linspace(0, 5, 500) ** 2
-    slope = 1 + r2 * (3 * lens.k1 + r2 * (5 * lens.k2 + r2 * (7 * lens.k3 + r2 * 9 * lens.k4)))
-    return float(torch.where(slope > 0, r2[-1], r2).min())
+    gain, derivative = radial_gain(r2, torch.tensor(lens.coefficients, dtype=r2.dtype))
+    # The gain changes sign where the divisor does.
+    grows = (gain + derivative * r2 > 0) & (gain > 0)
+    return float(torch.where(grows, r2[-1], r2).min())

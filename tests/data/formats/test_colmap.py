@@ -25,7 +25,7 @@ LENSES = {
     "SIMPLE_RADIAL": [40, 23, 17, -0.1],
     "RADIAL": [40, 23, 17, -0.1, 0.05],
     "OPENCV": [40, 43, 23, 17, 0.1, -0.05, 0.01, -0.02],
-    "FULL_OPENCV": [40, 43, 23, 17, 0.1, -0.05, 0.01, -0.02, 0.03, 0, 0, 0],
+    "FULL_OPENCV": [40, 43, 23, 17, 0.1, -0.05, 0.01, -0.02, 0.03, 0.2, -0.1, 0.05],
     "OPENCV_FISHEYE": [25, 26, 23, 17, 0.05, -0.02, 0.01, -0.003],
     "SIMPLE_RADIAL_FISHEYE": [25, 23, 17, 0.05],
     "RADIAL_FISHEYE": [25, 23, 17, 0.05, -0.02],
@@ -145,9 +145,7 @@ def test_masks_by_either_name(root):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-@pytest.mark.parametrize(
-    ("model", "count"), [("FOV", 5), ("FULL_OPENCV", 12), ("THIN_PRISM_FISHEYE", 12)]
-)
+@pytest.mark.parametrize(("model", "count"), [("FOV", 5), ("THIN_PRISM_FISHEYE", 12)])
 def test_other_lenses_are_refused_by_name(root, binary, model, count):
     write_model(root / "sparse/0", binary, model, [40, 40, 24, 16] + [0.1] * (count - 4))
     with pytest.raises(RaykilnError, match=f"camera 7: the {model} lens is not supported"):

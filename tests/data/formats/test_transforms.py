@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raykiln.data.formats.listing import rigid_pose
 from raykiln.errors import RaykilnError
 from raykiln.geometry.lenses import Lens
+from raykiln.geometry.rigid import rigid_pose
 from tests.datasets import (
     FOCAL,
     SIZE,
@@ -101,6 +101,9 @@ def test_a_frames_intrinsics_override_the_files(tmp_path):
     [
         ({"k1": 0.1, "k2": 0.2, "p1": 0.3, "p2": 0.4}, Lens(0.1, 0.2, p1=0.3, p2=0.4)),
         ({"distortion_params": [1, 2, 3, 4, 5, 6]}, Lens(1, 2, 3, 4, 5, 6)),
+        ({"k1": 1, "k3": 3, "k4": 4, "k5": 5, "k6": 6}, Lens(1, k3=3, d1=4, d2=5, d3=6)),
+        ({"k4": 4, "k5": 0, "k6": 0}, Lens(d1=4)),
+        ({"camera_model": "FULL_OPENCV", "k4": 4}, Lens(d1=4)),
         ({"is_fisheye": True, "k3": 0.1, "p1": 0}, Lens(k3=0.1, fisheye=True)),
         ({"camera_model": "OPENCV_FISHEYE", "k4": 0.1}, Lens(k4=0.1, fisheye=True)),
     ],
@@ -115,6 +118,8 @@ def test_lenses(tmp_path, fields, lens):
     [
         (transforms_document(camera_model="EQUIRECTANGULAR"), "EQUIRECTANGULAR lens"),
         (transforms_document(latlong=True), "latlong lens"),
+        (transforms_document(s1=0.01), '"s1" is not supported'),
+        (transforms_document(is_fisheye=True, k5=0.01), "no k5 or k6"),
         (transforms_document(fl_x=None), "fl_x"),
         (transforms_document(fl_x=-3), "in pixels"),
         (transforms_document(fl_x=0.8), "in pixels"),

@@ -7,11 +7,12 @@ import numpy as np
 from raykiln.data.formats import colmap_files
 from raykiln.data.formats.colmap_files import ColmapCamera, ColmapImage, ColmapPoints
 from raykiln.data.formats.finder import Finder, list_folder
-from raykiln.data.formats.listing import Intrinsics, Listing, View, rigid_pose
+from raykiln.data.formats.listing import SUPPORTED_LENSES, Intrinsics, Listing, View
 from raykiln.errors import RaykilnError
 from raykiln.geometry.lenses import Lens
+from raykiln.geometry.rigid import rigid_pose
 
-_LENS_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+_LENS_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2", "d1", "d2", "d3")
 _SUPPORTED_TERMS = {"f", "fx", "fy", "cx", "cy", *_LENS_TERMS}
 _UNSUPPORTED = ("THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE", "EUCM", "EQUIRECTANGULAR")
 _ENOUGH_POINTS = 200
@@ -75,14 +76,14 @@ def _required(model: Path, name: str, finder: Finder) -> Path:
 
 def _intrinsics(camera: ColmapCamera, source: str) -> Intrinsics:
     values = camera.parameters
-    # With its own terms at zero, a model such as FULL_OPENCV is one of ours.
+    # With its own terms at zero, a model such as FOV is one of ours.
     if camera.model in _UNSUPPORTED or any(values[key] for key in values.keys() - _SUPPORTED_TERMS):
         raise RaykilnError(
-            f"{source}: the {camera.model} lens is not supported. Pinhole, radial, OpenCV and "
-            "OpenCV fisheye lenses are; `colmap image_undistorter` converts the others."
+            f"{source}: the {camera.model} lens is not supported. {SUPPORTED_LENSES} "
+            "`colmap image_undistorter` converts the others."
         )
-    k1, k2, k3, k4, p1, p2 = (values.get(term, 0.0) for term in _LENS_TERMS)
-    lens = Lens(k1, k2, k3, k4, p1, p2, fisheye=camera.model.endswith("FISHEYE"))
+    terms = {term: values.get(term, 0.0) for term in _LENS_TERMS}
+    lens = Lens(**terms, fisheye=camera.model.endswith("FISHEYE"))
     fx, fy = values.get("fx", values.get("f")), values.get("fy", values.get("f"))
     return Intrinsics(source, camera.size, fx, fy, values["cx"], values["cy"], lens=lens)
 

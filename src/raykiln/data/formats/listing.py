@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from raykiln.geometry.lenses import Lens
 from raykiln.images import Size
 
 MAX_SIDE = 65_535
-_MAX_COORDINATE = 1e12
+SUPPORTED_LENSES = "Pinhole, radial, OpenCV, rational OpenCV and OpenCV fisheye lenses are."
 _MAX_INTRINSIC = 1e8
-_MAX_SKEW = 0.05
 
 
 @dataclass(frozen=True)
@@ -106,30 +105,6 @@ class Listing:
 
 def format_size(size: Size) -> str:
     return f"{size[0]}×{size[1]}"
-
-
-def rigid_pose(matrix: Any, source: str) -> np.ndarray:
-    """A rigid (4, 4) matrix from a 3×4 or 4×4 one whose rotation may be scaled or rounded."""
-    try:
-        given = np.array(matrix, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        given = np.empty(0)
-    if given.shape not in ((3, 4), (4, 4), (12,), (16,)):
-        raise RaykilnError(f"{source}: the pose must be a 3×4 or 4×4 matrix of numbers.")
-    given = given.reshape(-1, 4)
-    if not (np.abs(given) < _MAX_COORDINATE).all():
-        raise RaykilnError(f"{source}: the pose holds a value that is not finite, or is absurd.")
-    if (np.abs(given[3:, :3]) > 1e-4).any():
-        raise RaykilnError(f"{source}: the pose's last row is not 0 0 0 1. Is it transposed?")
-    axes = given[:3, :3] / np.maximum(np.linalg.norm(given[:3, :3], axis=0), 1e-30)
-    left, stretch, right = np.linalg.svd(axes)
-    if np.abs(stretch - 1).max() > _MAX_SKEW:
-        raise RaykilnError(f"{source}: the pose is not a rotation: its axes are not square.")
-    if np.linalg.det(axes) < 0:
-        raise RaykilnError(f"{source}: the pose is mirrored: one of its axes has the wrong sign.")
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = left @ right, given[:3, 3]
-    return pose
 
 
 def from_opengl(pose: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from raykiln.data.formats.finder import Finder, list_images
-from raykiln.data.formats.listing import Intrinsics, Listing, View, rigid_pose
+from raykiln.data.formats.listing import Intrinsics, Listing, View
 from raykiln.errors import RaykilnError
+from raykiln.geometry.rigid import rigid_pose
 
 
 def find_llff(finder: Finder) -> Path | None:

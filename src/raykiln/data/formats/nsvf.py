@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from raykiln.data.formats.finder import Finder, list_folder
-from raykiln.data.formats.listing import Intrinsics, Listing, View, rigid_pose
+from raykiln.data.formats.listing import Intrinsics, Listing, View
 from raykiln.data.scene import Split
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds
+from raykiln.geometry.rigid import rigid_pose
 from raykiln.runs.files import read_text
 
 _SPLITS: dict[str, Split] = {"0_": "train", "1_": "val", "2_": "test"}

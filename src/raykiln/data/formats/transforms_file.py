@@ -10,17 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from raykiln.data.formats.listing import Intrinsics, from_opengl, rigid_pose
+from raykiln.data.formats.listing import SUPPORTED_LENSES, Intrinsics, from_opengl
 from raykiln.errors import RaykilnError
 from raykiln.geometry.lenses import Lens
+from raykiln.geometry.rigid import rigid_pose
 from raykiln.runs.files import parse_json, read_text
 
 Fields = Mapping[str, Any]
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
+_NERFSTUDIO_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+_OPENCV_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_UNSUPPORTED_TERMS = ("s1", "s2", "s3", "s4", "sx1", "sy1")
+"""Those of a thin prism."""
 _FOCAL_KEYS = ("x_fov", "y_fov", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y")
 _PERSPECTIVE = ("PERSPECTIVE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "OPENCV")
+_RATIONAL = ("FULL_OPENCV",)
 _FISHEYE = ("FISHEYE", "OPENCV_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE")
 _OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0", "ftheta_p1")
 
@@ -106,18 +111,33 @@ def _focal_length_or_fov(
 def _lens(fields: Fields, source: str) -> Lens:
     model = str(fields.get("camera_model") or "OPENCV").strip().upper()
     model = next((key for key in _OTHER_LENSES if _is_set(fields, key)), model)
-    if model not in _PERSPECTIVE + _FISHEYE:
+    if model not in _PERSPECTIVE + _RATIONAL + _FISHEYE:
+        raise RaykilnError(f"{source}: the {model} lens is not supported. {SUPPORTED_LENSES}")
+    for key in _UNSUPPORTED_TERMS:
+        if number(fields, key, source):
+            raise RaykilnError(f'{source}: the term "{key}" is not supported. {SUPPORTED_LENSES}')
+    terms = _distortion_terms(fields, source)
+    k1, k2, p1, p2, k3, k4, k5, k6 = (number(terms, key, source) or 0.0 for key in _OPENCV_TERMS)
+    if model in _FISHEYE or _is_set(fields, "is_fisheye"):
+        if k5 or k6:
+            raise RaykilnError(f"{source}: a fisheye lens has k1 to k4, but no k5 or k6.")
+        return Lens(k1, k2, k3, k4, fisheye=True)
+    # nerfstudio's k4 is the r⁸ term. OpenCV's, which comes with k5 and k6, begins a divisor.
+    if model in _RATIONAL or "k5" in terms or "k6" in terms:
+        return Lens(k1, k2, k3, p1=p1, p2=p2, d1=k4, d2=k5, d3=k6)
+    return Lens(k1, k2, k3, k4, p1, p2)
+
+
+def _distortion_terms(fields: Fields, source: str) -> Fields:
+    listed = fields.get("distortion_params")
+    if listed is None:
+        return fields
+    if not isinstance(listed, list) or len(listed) != len(_NERFSTUDIO_TERMS):
         raise RaykilnError(
-            f"{source}: the {model} lens is not supported. "
-            "Pinhole, radial, OpenCV and OpenCV fisheye lenses are."
+            f'{source}: "distortion_params" must be [k1, k2, k3, k4, p1, p2]. '
+            'Give a rational lens as the keys "k1" to "k6", "p1" and "p2".'
         )
-    fisheye = model in _FISHEYE or _is_set(fields, "is_fisheye")
-    if (listed := fields.get("distortion_params")) is not None:
-        if not isinstance(listed, list) or len(listed) != len(_COEFFICIENTS):
-            raise RaykilnError(f'{source}: "distortion_params" must be [k1, k2, k3, k4, p1, p2].')
-        fields = dict(zip(_COEFFICIENTS, listed, strict=True))
-    k1, k2, k3, k4, p1, p2 = (number(fields, key, source) or 0.0 for key in _COEFFICIENTS)
-    return Lens(k1, k2, k3, k4, fisheye=True) if fisheye else Lens(k1, k2, k3, k4, p1, p2)
+    return dict(zip(_NERFSTUDIO_TERMS, listed, strict=True))
 
 
 def _is_set(fields: Fields, key: str) -> bool:
