@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 MAX_DEGREE = 4
+CONSTANT_TERM = 0.28209479177387814
 
 
 def term_count(degree: int) -> int:
@@ -16,7 +17,7 @@ def harmonics(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
     """All 25 terms at a unit direction. Plain arithmetic, so that kernels can compile it too."""
     xx, yy, zz = x * x, y * y, z * z
     return (
-        0.28209479177387814 + 0.0 * x,
+        CONSTANT_TERM + 0.0 * x,
         -0.4886025119029199 * y,
         0.4886025119029199 * z,
         -0.4886025119029199 * x,
