@@ -4,7 +4,7 @@ from PIL import Image, ImageOps
 
 from raykiln import images
 from raykiln.errors import RaykilnError
-from raykiln.images import check_image, read_header, read_image, read_marks
+from raykiln.images import check_image, read_header, read_image
 from tests.datasets import picture, save
 
 RAMP = np.tile(np.arange(0, 256, 4, dtype=np.uint8), (16, 1))
@@ -63,15 +63,6 @@ def test_resizing_keeps_pixel_centres_in_place(tmp_path, suffix, width):
 def test_clear_pixels_do_not_tint_their_neighbours(tmp_path):
     save(tmp_path / "a.png", np.array([[[255, 0, 0, 255], [0, 255, 0, 0]]], np.uint8))
     assert read_image(tmp_path / "a.png", (1, 1)).tolist() == [[[255, 0, 0, 128]]]
-
-
-@pytest.mark.parametrize(
-    ("name", "white"),
-    [("a.png", np.uint8(1)), ("a.jpg", np.uint8(255)), ("a.png", np.uint16(65535))],
-)
-def test_masks_however_they_are_saved(tmp_path, name, white):
-    save(tmp_path / name, (RAMP > 100) * white)
-    np.testing.assert_array_equal(read_marks(tmp_path / name, (64, 16)), RAMP > 100)
 
 
 @pytest.mark.parametrize("reader", [read_image, check_image])

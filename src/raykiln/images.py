@@ -24,9 +24,16 @@ MAX_PIXELS = 150_000_000
 HEIF_SUFFIXES = (".heic", ".heif")
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".tga"),
-    *(".ppm", ".pgm", ".pnm", ".avif", *HEIF_SUFFIXES),
+    *(".ppm", ".pgm", ".pnm", ".jfif", ".jpe", ".avif", *HEIF_SUFFIXES),
 )
 """In order of preference, for a name that has none."""
+_HDR_SUFFIXES = (".exr", ".hdr", ".pfm")
+_RAW_SUFFIXES = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef"),
+    *(".srw", ".3fr", ".iiq", ".gpr", ".raw"),
+)
+UNREAD_SUFFIXES = (*_HDR_SUFFIXES, *_RAW_SUFFIXES, ".jxl", ".jp2", ".psd", ".insp", ".npy")
+"""Of pictures that people have, and that must be converted first."""
 
 # Named, because Pillow's other plugins include one that hands the file to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "TGA")
@@ -64,19 +71,37 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
+def unusable_reason(path: Path) -> str | None:
+    """Why a file that stands where an image should cannot be read, as far as its name tells."""
+    suffix = path.suffix.lower()
+    kind = suffix[1:].upper()
+    if suffix == ".icloud":
+        return f"{path} stands for a file that is still in iCloud. Download it."
+    if suffix in _RAW_SUFFIXES:
+        return f"{path} is there, but raw {kind} files are not read. Develop it to JPEG or PNG."
+    if suffix in UNREAD_SUFFIXES:
+        action = "Tone-map it to an sRGB" if suffix in _HDR_SUFFIXES else "Convert it to"
+        return f"{path} is there, but {kind} files are not read. {action} PNG or JPEG."
+    if is_image(path) and path.is_symlink() and not path.exists():
+        return f"{path} is a link to {path.readlink()}, which does not exist."
+    if is_image(path) and path.is_dir():
+        return f"{path} is a folder."
+    return None
+
+
 def turn_size(size: Size, orientation: int) -> Size:
     """The upright size of a stored one, or the reverse."""
     return (size[1], size[0]) if orientation >= 5 else size
 
 
-def read_header(path: Path) -> Header:
-    with _opened(path) as file:
-        size = turn_size(file.size, _pending_orientation(file))
+def read_header(path: Path, allow_float: bool = False) -> Header:
+    with open_image(path, allow_float) as file:
+        size = turn_size(file.size, pending_orientation(file))
         return Header(size, _orientation(file), file.has_transparency_data)
 
 
 def read_provenance(path: Path) -> Provenance:
-    with _opened(path) as file:
+    with open_image(path) as file:
         exif = Image.Image.getexif(file)
         focal = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
         plain = (
@@ -84,29 +109,21 @@ def read_provenance(path: Path) -> Provenance:
             and file.mode in ("L", "RGB", "RGBA")
             and _orientation(file) in (1, 3, 6, 8)
         )
-        size = file.size if plain else turn_size(file.size, _pending_orientation(file))
+        size = file.size if plain else turn_size(file.size, pending_orientation(file))
         return Provenance(plain, (size, str(exif.get(ExifTags.Base.Model)), str(focal)))
 
 
 def read_image(path: Path, size: Size | None = None) -> np.ndarray:
     """uint8 (H, W, 4) with straight alpha, resized to `size` (width, height) if given."""
-    with _opened(path) as file:
-        orientation = _pending_orientation(file)
+    with open_image(path) as file:
+        orientation = pending_orientation(file)
         image = _resized(file, turn_size(size, orientation)) if size else _eight_bit(file)
-        return np.array(_upright(image, orientation).convert("RGBA"))
+        return np.array(turn_upright(image, orientation).convert("RGBA"))
 
 
-def read_marks(path: Path, size: Size, orientation: int = 1) -> np.ndarray:
-    """bool (H, W): the bright parts of a mask, be they 1, 255 or a JPEG's idea of white."""
-    rgba = read_image(path)
-    level = np.minimum(rgba[..., :3].max(-1), rgba[..., 3])
-    marks = _upright(Image.fromarray(level > level.max() // 2), orientation).convert("L")
-    return np.array(marks.resize(size, Image.Resampling.BOX)) > 127
-
-
-def check_image(path: Path) -> None:
+def check_image(path: Path, allow_float: bool = False) -> None:
     """Refuse a damaged file, in a fraction of the time that decoding it takes."""
-    with _opened(path) as file:
+    with open_image(path, allow_float) as file:
         if file.format == "PNG":
             file.verify()
         else:
@@ -121,7 +138,8 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path, allow_float: bool = False) -> Iterator[Image.Image]:
+    """The file as it is stored. Whatever goes wrong while it is open becomes a RaykilnError."""
     if path.suffix.lower() in HEIF_SUFFIXES:
         import_extra("pillow_heif", "capture").register_heif_opener()
     Image.init()
@@ -130,17 +148,28 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise RaykilnError(too_large)
-            if file.mode == "F":
+            if file.mode == "F" and not allow_float:
                 raise RaykilnError(f"{path} has floating-point pixels. Convert it to sRGB.")
             yield file
     except Image.DecompressionBombError as error:
         raise RaykilnError(too_large) from error
     except UnidentifiedImageError as error:
-        cause = "it is damaged, or not PNG, JPEG, WebP, TIFF, HEIC or the like"
-        raise RaykilnError(f"Cannot read the image {path}: {cause}.") from error
+        raise RaykilnError(f"Cannot read the image {path}: {_why_unknown(path)}.") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise RaykilnError(f"Cannot read the image {path}: {cause}.") from error
+
+
+def _why_unknown(path: Path) -> str:
+    """`path` may also be a stream, from an archive."""
+    if isinstance(path, Path):
+        with path.open("rb") as file:
+            start = file.read(32)
+        if not start:
+            return "the file is empty"
+        if start.startswith(b"version https://git-lfs"):
+            return "it is a Git LFS pointer. Run `git lfs pull`"
+    return "it is damaged, or not PNG, JPEG, WebP, TIFF, HEIC or the like"
 
 
 def _orientation(file: Image.Image) -> int:
@@ -149,11 +178,12 @@ def _orientation(file: Image.Image) -> int:
     return code if code in _TO_UPRIGHT else 1
 
 
-def _pending_orientation(file: Image.Image) -> int:
+def pending_orientation(file: Image.Image) -> int:
+    """The EXIF turn that the decoded pixels still need."""
     return 1 if file.format == "TIFF" else _orientation(file)  # Pillow turns a TIFF by itself
 
 
-def _upright(image: Image.Image, orientation: int) -> Image.Image:
+def turn_upright(image: Image.Image, orientation: int) -> Image.Image:
     return image if orientation == 1 else image.transpose(_TO_UPRIGHT[orientation])
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raykiln.data.depths import measure_depths
-from raykiln.data.extent import find_extent, find_up
+from raykiln.data.extent import find_extent
 from tests.datasets import aimed, ring
 
 RNG = np.random.default_rng(0)
@@ -93,16 +93,3 @@ def test_an_isolated_objects_cube_holds_all_that_every_camera_sees():
     bounds = find_extent(ring(), None, isolated=True).bounds
     assert not bounds.unbounded
     assert 4 * np.sin(np.arctan(24 / 40)) < bounds.radius < 4
-
-
-@given(st.tuples(*[st.floats(-1, 1)] * 3).filter(lambda v: np.linalg.norm(v) > 0.1))
-def test_up_from_half_a_ring_that_looks_down(direction):
-    up = np.array(direction) / np.linalg.norm(direction)
-    basis = np.linalg.svd(up[None])[2][1:]
-    cameras = [aimed(p[:2] @ basis + up, (0, 0, 0), up) for p in ROUND[:6]]
-    assert np.degrees(np.arccos(min(np.dot(find_up(cameras), up), 1))) < 2.5
-
-
-def test_up_for_a_drone_that_looks_straight_down():
-    cameras = [aimed((x, 5, 0), (x, 0, 0), (0, 0, (-1) ** x)) for x in range(6)]
-    assert find_up(cameras) == (0, 1, 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from raykiln.data.diagram import draw_scene
-from raykiln.data.read import read_scene_quietly
+from raykiln.data.read import describe_skipped, read_scene_quietly
 from raykiln.data.scene import Scene, Split
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, Vector
@@ -25,6 +25,8 @@ class InspectReport:
     """Those that can be used."""
     skipped: int
     skipped_files: tuple[str, ...]
+    unusable: int
+    """How many of the skipped files are there, but cannot be used."""
     splits: dict[str, int]
     sizes: dict[str, int]
     """How many frames are used at each size, such as 800x800."""
@@ -53,11 +55,13 @@ def inspect(data: str | Path, out: str | Path | None = None, **options: Any) -> 
     picture = Path(out or cache_folder("inspect") / f"{scene.root.resolve().name}-cameras.png")
     write_image(picture, draw_scene(scene))
     cameras = [frame.camera for frame in scene.frames]
+    unusable = [describe_skipped(scene)] if scene.unusable else []
     return InspectReport(
         format=scene.format,
         frames=len(scene.frames),
         skipped=len(scene.skipped),
         skipped_files=scene.skipped,
+        unusable=len(scene.unusable),
         splits={split: len(scene.split(split)) for split in get_args(Split)},
         sizes=dict(Counter(f"{camera.width}x{camera.height}" for camera in cameras)),
         lenses=dict(Counter(_lens_name(camera.lens) for camera in cameras)),
@@ -68,7 +72,7 @@ def inspect(data: str | Path, out: str | Path | None = None, **options: Any) -> 
         near=scene.near,
         background=scene.background,
         memory_bytes=sum(4 * f.camera.width * f.camera.height for f in scene.split("train")),
-        assumptions=scene.assumptions,
+        assumptions=(*unusable, *scene.assumptions),
         picture=picture,
     )
 
@@ -78,7 +82,7 @@ def _check_images(scene: Scene) -> None:
     with Bar("Checking images") as bar:
 
         def check(number: int) -> None:
-            check_image(files[number])
+            check_image(files[number], allow_float=True)  # a photo's header was checked on reading
             bar.update(number / len(files))
 
         run_parts(check, len(files))

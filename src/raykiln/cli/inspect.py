@@ -1,4 +1,5 @@
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ class Inspect(Command, DataSettings):
     """Say what a data set holds, what is skipped and assumed, and draw its cameras and bounds."""
 
     data: tyro.conf.Positional[Path]
-    """A data set's folder, or a transforms file."""
+    """A data set's folder, or its file of poses."""
     out: Path | None = None
     """Where to save the picture. By default it goes to the cache folder."""
 
@@ -33,11 +34,16 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _summary(report: "InspectReport") -> str:
-    box = f"{_vector(report.bounds.low)} to {_vector(report.bounds.high)}"
+    bounds = report.bounds
+    # A box that is far from the origin needs more digits to show its size.
+    farthest = max(map(abs, bounds.low + bounds.high))
+    digits = 4 + int(math.log10(max(farthest / bounds.radius, 1)))
+    box = f"{_vector(bounds.low, digits)} to {_vector(bounds.high, digits)}"
+    why = "not usable" if report.unusable else "missing"
     rows = [
         ("Format", report.format),
         ("Frames", f"{report.frames}: {_counts(report.splits)}"),
-        ("Skipped", report.skipped and f"{report.skipped} missing: {_few(report.skipped_files)}"),
+        ("Skipped", report.skipped and f"{report.skipped} {why}: {_few(report.skipped_files)}"),
         ("Sizes", _counts({f"at {size}": count for size, count in report.sizes.items()})),
         ("Lenses", _counts(report.lenses)),
         ("Masks", report.masks),
@@ -60,5 +66,5 @@ def _counts(counts: Mapping[str, int]) -> str:
     return _few([f"{count} {name}" for name, count in counts.items() if count])
 
 
-def _vector(values: Sequence[float]) -> str:
-    return f"({', '.join(f'{value:.4g}' for value in values)})"
+def _vector(values: Sequence[float], digits: int = 4) -> str:
+    return f"({', '.join(f'{value:.{digits}g}' for value in values)})"

@@ -11,15 +11,16 @@ _MAX_POINTS = 8192
 _MIN_IN_VIEW = 10
 _WIDEST = 1.5
 """The tangent at which a very wide lens's view is cut, to keep its frustum finite."""
-_NEAREST, _BULK = 0.01, 0.7
-"""Quantiles of what a camera sees."""
+_NEAREST_QUANTILE = 0.01
+_FAR_QUANTILE = 0.7
+"""Of the depths that a camera sees."""
 
 
 class Depths(NamedTuple):
     """z-depths, each (cameras,). NaN where nothing is known."""
 
     nearest: np.ndarray
-    bulk: np.ndarray
+    far: np.ndarray
     """Most of the view is closer than this."""
 
 
@@ -38,22 +39,36 @@ def measure_depths(
         nearest, farthest = np.array([stated or (np.nan, np.nan) for stated in ranges]).T
         depths = between(nearest, farthest)
     else:
-        sample = points[:: len(points) // _MAX_POINTS + 1]
-        columns = np.ascontiguousarray(sample[np.isfinite(sample).all(1)].T)
+        columns = _sample(points)
         depths = Depths(*np.array([_quantiles_in_view(camera, columns) for camera in cameras]).T)
     return None if np.isnan(depths.nearest).all() else depths
 
 
 def between(nearest: np.ndarray, farthest: np.ndarray) -> Depths:
     """Takes what is seen to be spread evenly in disparity, as a floor that recedes is."""
-    return Depths(nearest, 1 / ((1 - _BULK) / nearest + _BULK / farthest))
+    return Depths(nearest, 1 / ((1 - _FAR_QUANTILE) / nearest + _FAR_QUANTILE / farthest))
 
 
-def _quantiles_in_view(camera: Camera, points: np.ndarray) -> tuple[float, float]:
-    """`points` is (3, N)."""
-    x, y, z = camera.world_from_camera[:3, :3].T @ (points - camera.position[:, None])
+def count_in_view(cameras: Sequence[Camera], points: np.ndarray) -> np.ndarray:
+    """For each camera, how many of a sample of the points (N, 3) lie in its frustum."""
+    columns = _sample(points)
+    return np.array([len(_depths_in_view(camera, columns)) for camera in cameras])
+
+
+def _sample(points: np.ndarray) -> np.ndarray:
+    """(3, n), and finite."""
+    sample = points[:: len(points) // _MAX_POINTS + 1]
+    return np.ascontiguousarray(sample[np.isfinite(sample).all(1)].T)
+
+
+def _depths_in_view(camera: Camera, columns: np.ndarray) -> np.ndarray:
+    x, y, z = camera.world_from_camera[:3, :3].T @ (columns - camera.position[:, None])
     across, down = half_view(camera)
-    seen = np.sort(z[(np.abs(x) < across * z) & (np.abs(y) < down * z)])
+    return z[(np.abs(x) < across * z) & (np.abs(y) < down * z)]
+
+
+def _quantiles_in_view(camera: Camera, columns: np.ndarray) -> tuple[float, float]:
+    seen = np.sort(_depths_in_view(camera, columns))
     if len(seen) < _MIN_IN_VIEW:
         return np.nan, np.nan
-    return seen[int(_NEAREST * len(seen))], seen[int(_BULK * len(seen))]
+    return seen[int(_NEAREST_QUANTILE * len(seen))], seen[int(_FAR_QUANTILE * len(seen))]

@@ -1,7 +1,7 @@
-"""Where the subject is, and which way is up, in any units and with nothing set by hand.
+"""Where the subject is, in any units and with nothing set by hand.
 
 Cameras that circle a subject give its box by where their axes meet. All others (facing one way,
-looking outward, walking through) give the nearer bulk of what they see.
+looking outward, walking through) give a box round the nearer part of what they see.
 """
 
 import itertools
@@ -20,11 +20,11 @@ _OBJECT_MARGIN = 1.2
 """An isolated object may stick out of the picture."""
 _MIN_FAN_DEGREES = 10
 """Axes that fan out less than this meet wherever the photographer's aim happened to wander."""
-_MIN_FACING, _MAX_MISS_DEGREES = 0.7, 35
-"""This share of the cameras must be aimed this close to where the axes meet."""
+_MIN_FACING = 0.7
+_MAX_MISS_DEGREES = 35
+"""This fraction of the cameras must be aimed this close to where the axes meet."""
 _DEEPEST = 4
 """The box ends this many times as far away as it begins, at most. Detail beyond is small."""
-_SNAP_DEGREES = 1
 
 
 class Extent(NamedTuple):
@@ -38,7 +38,7 @@ def find_extent(cameras: Sequence[Camera], depths: Depths | None, isolated: bool
     """`isolated`: the images show the subject and nothing else."""
     poses = np.stack([camera.world_from_camera[:3] for camera in cameras])
     views = np.stack([half_view(camera) for camera in cameras])
-    focus = _focus(poses, min_fan=1 if isolated else _MIN_FAN_DEGREES)
+    focus = find_focus(cameras, min_fan=1 if isolated else _MIN_FAN_DEGREES)
     if focus is not None:
         distances = np.linalg.norm(poses[:, :, 3] - focus, axis=1)
         distance = float(np.median(distances))
@@ -54,23 +54,11 @@ def find_extent(cameras: Sequence[Camera], depths: Depths | None, isolated: bool
     return Extent(Bounds(low, high, unbounded=not isolated), near, guessed=depths is None)
 
 
-def find_up(cameras: Sequence[Camera]) -> Vector:
-    """People tilt a camera but seldom roll it, so up is square to the cameras' right axes."""
-    right, down, forward = np.stack([c.world_from_camera[:3, :3] for c in cameras]).transpose(
-        2, 0, 1
-    )
-    # Where the right axes leave it open, the pictures' own up decides; or, for cameras that all
-    # look straight down, their backs.
-    hints = -down.mean(0), -forward.mean(0), np.array([0.0, 0.0, 1.0])
-    hint = next(hint for hint in hints if np.linalg.norm(hint) > 0.2)
-    up = np.linalg.solve(right.T @ right / len(right) + 0.01 * np.eye(3), hint)
-    up /= np.linalg.norm(up)
-    return as_vector(up.round() + 0.0 if abs(up).max() > np.cos(np.radians(_SNAP_DEGREES)) else up)
-
-
-def _focus(poses: np.ndarray, min_fan: float) -> np.ndarray | None:
+def find_focus(cameras: Sequence[Camera], min_fan: float = _MIN_FAN_DEGREES) -> np.ndarray | None:
     """The point nearest to the cameras' axes, if they meet in front of them."""
-    forward, positions = poses[:, :, 2], poses[:, :, 3]
+    poses = np.stack([camera.world_from_camera[:3] for camera in cameras])
+    forward = poses[:, :, 2]
+    positions = poses[:, :, 3]
     off_axis = np.eye(3) - forward[:, :, None] * forward[:, None]
     if np.linalg.eigvalsh(off_axis.mean(0))[0] < np.sin(np.radians(min_fan)) ** 2:
         return None
@@ -88,8 +76,8 @@ def _focus(poses: np.ndarray, min_fan: float) -> np.ndarray | None:
 
 def _is_among(distance: float, depths: Depths) -> bool:
     """Whether there is anything near where the axes meet."""
-    nearest, bulk = np.nanmedian(depths, axis=1)
-    return nearest < (1 + _SUBJECT_RADIUS) * distance and bulk > (1 - _SUBJECT_RADIUS) * distance
+    nearest, far = np.nanmedian(depths, axis=1)
+    return nearest < (1 + _SUBJECT_RADIUS) * distance and far > (1 - _SUBJECT_RADIUS) * distance
 
 
 def _near(depths: Depths) -> float:
@@ -99,7 +87,8 @@ def _near(depths: Depths) -> float:
 
 def _guess_depths(poses: np.ndarray) -> Depths:
     """From the only length that there is: how far the cameras are spread."""
-    forward, offsets = poses[:, :, 2], poses[:, :, 3] - poses[:, :, 3].mean(0)
+    forward = poses[:, :, 2]
+    offsets = poses[:, :, 3] - poses[:, :, 3].mean(0)
     spread = float(np.sqrt((offsets**2).sum(1).mean()))
     if spread <= 1e-9 * np.abs(poses[:, :, 3]).max():
         spread = 1.0
@@ -111,12 +100,12 @@ def _guess_depths(poses: np.ndarray) -> Depths:
 
 
 def _seen_box(poses: np.ndarray, views: np.ndarray, depths: Depths) -> tuple[Vector, Vector]:
-    """The box that holds most of the frusta, each cut to the nearer bulk of its content."""
+    """The box that holds most of the frusta, each cut to the nearer part of its content."""
     steps = np.linspace(-1, 1, 5)
     x, y, along = np.array(list(itertools.product(steps, steps, (steps + 1) / 2))).T
     # Padded, so that a flat scene has a box with some depth.
     begin = 0.8 * depths.nearest[:, None]
-    end = np.minimum(1.2 * depths.bulk[:, None], _DEEPEST * begin)
+    end = np.minimum(1.2 * depths.far[:, None], _DEEPEST * begin)
     z = begin + along * (end - begin)
     local = np.stack([x * views[:, :1] * z, y * views[:, 1:] * z, z, np.ones_like(z)], axis=1)
     corners = np.concatenate(poses @ local, axis=1)

@@ -1,5 +1,6 @@
 """From listed views to frames: each camera is checked against its image and fitted to it."""
 
+import dataclasses
 from pathlib import Path
 
 from raykiln.data.formats.listing import View, format_size
@@ -13,7 +14,7 @@ from raykiln.images import Header, Size, read_header, turn_size
 from raykiln.settings.data import DataSettings
 
 _MAX_OFF_CENTRE = 0.1
-"""As a share of the image's side."""
+"""As a fraction of the image's side."""
 
 
 def make_frames(
@@ -30,16 +31,33 @@ def make_frames(
         views, name_views(views), headers, turns, images, strict=True
     ):
         camera = _fitted_camera(view, version, header, turn).resized(*size)
-        mask_turn = _mask_orientation(view.mask, header, turn) if view.mask else 1
-        split = view.split or "train"
         frames.append(
-            Frame(name, camera, image, split, view.mask, view.mask_marks_ignored, mask_turn)
+            Frame(
+                name,
+                camera,
+                image,
+                split=view.split or "train",
+                mask=view.mask,
+                mask_marks_ignored=view.mask_marks_ignored,
+                mask_orientation=_mask_orientation(view.mask, header, turn) if view.mask else 1,
+                mask_is_alpha=view.mask_is_alpha,
+                has_alpha=header.has_alpha,
+            )
         )
     return frames, turn_notes + size_notes + _resize_notes(views, version, headers)
 
 
+def with_alpha_as_mask(frames: list[Frame]) -> list[Frame]:
+    """Whatever was to be trained as empty space is ignored instead."""
+    return [
+        dataclasses.replace(frame, alpha_is_mask=frame.has_alpha, mask_is_alpha=False)
+        for frame in frames
+    ]
+
+
 def _fitted_camera(view: View, version: int, header: Header, turn: int) -> Camera:
-    image, source = view.images[version], view.intrinsics.source
+    image = view.images[version]
+    source = view.intrinsics.source
     width, height = turn_size(header.size, turn)
     camera = view.intrinsics.camera(view.world_from_camera, (width * version, height * version))
     posed = camera.width, camera.height
@@ -66,7 +84,7 @@ def _looks_resized(camera: Camera) -> bool:
 
 def _mask_orientation(mask: Path, image: Header, turn: int) -> int:
     """A mask with no EXIF tag of its own lies as the posed pixels do, if its size allows."""
-    own = read_header(mask)
+    own = read_header(mask, allow_float=True)
     for orientation in (turn, image.orientation, 1) if own.orientation == 1 else (1,):
         if same_shape(turn_size(own.size, orientation), image.size):
             return orientation

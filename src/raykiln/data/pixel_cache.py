@@ -21,7 +21,7 @@ from raykiln.errors import RaykilnError
 from raykiln.runs.files import replacing
 from raykiln.runtime.cache import cache_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OTHER_CACHES_KEPT = 2
 
 
@@ -29,7 +29,8 @@ def _fingerprint(frames: Sequence[Frame], blocks: int) -> str:
     digest = hashlib.sha256(repr((FORMAT_VERSION, blocks)).encode())
     for frame in frames:
         masking = frame.mask_marks_ignored, frame.mask_orientation
-        digest.update(repr((frame.camera.width, frame.camera.height, masking)).encode())
+        transparency = frame.mask_is_alpha, frame.alpha_is_mask
+        digest.update(repr((frame.size, masking, transparency)).encode())
         for path in filter(None, (frame.image, frame.mask)):
             try:
                 stat = path.stat()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from raykiln.data.pixel_cache import PixelCache
 from raykiln.data.pixel_window import SlidingWindow, block_count
-from raykiln.data.scene import Frame
+from raykiln.data.scene import OPAQUE_ENOUGH, Frame
 from raykiln.data.tiles import IGNORED, TILE, TILE_BYTES, TILE_SHAPE, TileLayout, Tiles, cut
 from raykiln.errors import RaykilnError
 from raykiln.images import read_image
@@ -22,7 +22,8 @@ Array = TypeVar("Array", np.ndarray, Tensor)
 # One pixel as one little-endian word, so that alpha is its top byte.
 _WORD = np.dtype("<u4")
 IGNORED_WORD = int.from_bytes(bytes(IGNORED), "little")
-_FAINTEST, _OPAQUE = 1 << 24, 255 << 24
+_FAINTEST = 1 << 24
+_OPAQUE = 255 << 24
 _DECODING_COPIES = 3
 """How many times its own size an image takes while it is being decoded."""
 
@@ -35,12 +36,13 @@ def is_ignored(rgba: Array) -> Array:
 
 def read_frame(frame: Frame) -> np.ndarray:
     """uint8 (H, W, 4) at the camera's size. Pixels that the mask leaves out are marked ignored."""
-    size = frame.camera.width, frame.camera.height
-    image = np.ascontiguousarray(read_image(frame.image, size))
+    image = np.ascontiguousarray(read_image(frame.image, frame.size))
     words = image.view(_WORD)[..., 0]
     words[words == IGNORED_WORD] = 0
+    if frame.alpha_is_mask:
+        words[:] = np.where(image[..., 3] >= OPAQUE_ENOUGH, words | _OPAQUE, IGNORED_WORD)
     if frame.mask:
-        words[~frame.kept_pixels()] = IGNORED_WORD
+        words[~frame.inside_mask()] = 0 if frame.mask_is_alpha else IGNORED_WORD
     return image
 
 

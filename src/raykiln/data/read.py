@@ -1,45 +1,36 @@
 """Reads a data set of any format into a Scene."""
 
-from collections.abc import Callable
+import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from raykiln.data.backdrop import find_backdrop
+from raykiln.data.backdrop import Backdrop, find_backdrop
 from raykiln.data.depths import measure_depths
-from raykiln.data.extent import find_extent, find_up
-from raykiln.data.formats import colmap, llff, nsvf, transforms
-from raykiln.data.formats.finder import Finder, list_images
-from raykiln.data.formats.listing import Listing, View
-from raykiln.data.frames import make_frames
-from raykiln.data.scene import Scene
+from raykiln.data.extent import find_extent
+from raykiln.data.facing import find_facing
+from raykiln.data.formats.finder import Finder
+from raykiln.data.formats.listing import Listing, View, from_opengl
+from raykiln.data.frames import make_frames, with_alpha_as_mask
+from raykiln.data.locate import FORMATS, Location, formats_in, locate
+from raykiln.data.masking import check_what_is_kept, masks_hide_backdrop, with_found_masks
+from raykiln.data.missing import find_photo_folder, no_images_error, unusable_files
+from raykiln.data.scene import Frame, Scene
 from raykiln.data.sizes import best_version
 from raykiln.data.splits import split_views
+from raykiln.data.up import find_up
 from raykiln.errors import RaykilnError
 from raykiln.runtime.progress import note, warn
 from raykiln.settings.data import DataSettings
 
+__all__ = ["describe_skipped", "formats_in", "read_scene", "read_scene_quietly"]
 
-class Format(NamedTuple):
-    marker: str
-    """What a folder of this format holds, for messages."""
-    find: Callable[[Finder], Path | None]
-    read: Callable[[Path, Finder], Listing]
-
-
-FORMATS = {
-    "blender": Format("transforms_train.json", transforms.find_blender, transforms.read_blender),
-    "transforms": Format("transforms.json", transforms.find_transforms, transforms.read_transforms),
-    "colmap": Format("sparse/0", colmap.find_colmap, colmap.read_colmap),
-    "llff": Format("poses_bounds.npy", llff.find_llff, llff.read_llff),
-    "nsvf": Format("pose/ with intrinsics.txt", nsvf.find_nsvf, nsvf.read_nsvf),
-}
-"""In order of preference, for a folder that holds more than one."""
+_HAND_WRITTEN_FORMATS = ("blender", "transforms")
+"""People's own scripts write these, with their own idea of the camera's axes."""
 
 
 def read_scene(path: Path, settings: DataSettings) -> Scene:
-    """`path` is a data set's folder, or a transforms file. Says what it skips and assumes."""
+    """`path` is a data set's folder, or its file of poses. Says what it skips and assumes."""
     scene = read_scene_quietly(path, settings)
     if scene.skipped:
         warn(describe_skipped(scene))
@@ -49,36 +40,28 @@ def read_scene(path: Path, settings: DataSettings) -> Scene:
 
 
 def read_scene_quietly(path: Path, settings: DataSettings) -> Scene:
-    if not path.exists():
-        raise RaykilnError(f"{path} does not exist.")
-    finder = Finder(path if path.is_dir() else path.parent)
-    name, source, format_notes = _choose_format(path, finder, settings.format)
-    listing = FORMATS[name].read(source, finder)
+    location = locate(path, settings.format)
+    listing = _read_listing(location)
+    notes = [*location.notes, *listing.assumptions]
     version = best_version(listing.views)
+    skipped = [view for view in listing.views if version not in view.images]
     views = [view for view in listing.views if version in view.images]
-    if not listing.views:
-        raise RaykilnError(f"{listing.source} lists no frames.")
-    if not views:
-        raise RaykilnError(
-            f"None of the {len(listing.views)} images that {listing.source} lists is there. "
-            f"The first, {listing.views[0].listed!r}, was looked for in {finder.root} "
-            "and its images folders."
-        )
     views, split_notes = split_views(views, settings.holdout)
-    frames, frame_notes = make_frames(views, version, settings, listing.posed_as)
-    backdrop = find_backdrop(frames, listing.rendered, boxed=listing.box is not None)
+    frames, backdrop, frame_notes = _read_frames(views, version, listing, location, settings)
+    notes += split_notes + frame_notes
+
     cameras = [frame.camera for frame in frames]
     depths = measure_depths(cameras, listing.points, [view.depths for view in views])
     extent = find_extent(cameras, depths, backdrop.isolated)
-    notes = [*format_notes, *listing.assumptions, *split_notes, *frame_notes]
     if extent.guessed and listing.box is None:
+        points = "the data has no points" if listing.points is None else "see too few points"
         notes.append(
-            "The cameras do not circle one subject and the data has no points, "
+            f"The cameras do not circle one subject and {points}, "
             "so the bounds are a guess. A COLMAP model gives better ones."
         )
     return Scene(
-        root=finder.root,
-        format=name,
+        root=location.finder.root,
+        format=location.format,
         frames=tuple(frames),
         bounds=listing.box or extent.bounds,
         up=listing.up or find_up(cameras),
@@ -86,21 +69,73 @@ def read_scene_quietly(path: Path, settings: DataSettings) -> Scene:
         background=backdrop.colour,
         points=listing.points,
         sightings=_sightings(views),
-        skipped=tuple(view.listed for view in listing.views if version not in view.images),
+        skipped=tuple(view.listed for view in skipped),
+        unusable=tuple(unusable_files(skipped, location.finder)),
         assumptions=tuple(notes),
-        file=None if path.is_dir() else path,
+        file=location.named,
     )
 
 
-def formats_in(finder: Finder) -> dict[str, Path]:
-    """The formats that a folder holds, each with the file or folder that shows it."""
-    return {name: source for name, format in FORMATS.items() if (source := format.find(finder))}
-
-
 def describe_skipped(scene: Scene) -> str:
-    names = ", ".join(scene.skipped[:3]) + (", ..." if len(scene.skipped) > 3 else "")
-    listed = len(scene.skipped) + len(scene.frames)
-    return f"Skipped {len(scene.skipped)} of {listed} frames, whose files are missing: {names}"
+    count = len(scene.skipped)
+    skipped = f"Skipped {count} of {count + len(scene.frames)} frames"
+    if scene.unusable:
+        missing = count - len(scene.unusable)
+        rest = f" and {missing} are missing" if missing else ""
+        return f"{skipped}: {len(scene.unusable)} files cannot be used{rest}. {scene.unusable[0]}"
+    names = ", ".join(scene.skipped[:3]) + (", ..." if count > 3 else "")
+    return f"{skipped}, whose files are missing: {names}"
+
+
+def _read_listing(location: Location) -> Listing:
+    """One in which at least one view has its image."""
+    read = FORMATS[location.format].read
+    finder = location.finder
+    listing = read(location.source, finder)
+    if not listing.views:
+        raise RaykilnError(f"{listing.source} lists no frames.")
+    if any(view.images for view in listing.views):
+        return listing
+    folder = find_photo_folder(listing.views, finder)
+    if folder is None:
+        raise no_images_error(listing, finder)
+    listing = read(location.source, Finder(finder.root, photo_folder=folder))
+    found = f"The images are not where they are listed, so those in {folder} are used."
+    return dataclasses.replace(listing, assumptions=(*listing.assumptions, found))
+
+
+def _read_frames(
+    views: list[View], version: int, listing: Listing, location: Location, settings: DataSettings
+) -> tuple[list[Frame], Backdrop, list[str]]:
+    """A frame for each view, what is behind the subject, and what was assumed."""
+    masked, mask_notes = with_found_masks(views, location.finder)
+    frames, frame_notes = make_frames(masked, version, settings, listing.posed_as)
+    backdrop = find_backdrop(frames, listing, settings.alpha)
+    notes = [*frame_notes, backdrop.note]
+    is_hand_written = location.format in _HAND_WRITTEN_FORMATS
+    final = masked
+
+    # Rendered sets often come with silhouettes. Ignoring the empty space would let fog fill it.
+    masks_are_unlisted = masked != views and not any(view.mask for view in views)
+    if is_hand_written and backdrop.isolated and masks_are_unlisted and masks_hide_backdrop(frames):
+        final = views
+        mask_notes = ["The masks are not used: they hide the empty background, which is of use."]
+
+    facing = find_facing([frame.camera for frame in frames], listing.points, backdrop.isolated)
+    if facing.backward:
+        final = [
+            dataclasses.replace(view, world_from_camera=from_opengl(view.world_from_camera))
+            for view in final
+        ]
+    if facing.backward or is_hand_written:
+        notes.append(facing.note)
+
+    if final is not masked:
+        frames, _ = make_frames(final, version, settings, listing.posed_as)
+    if backdrop.alpha_is_mask:
+        frames = with_alpha_as_mask(frames)
+    notes += mask_notes + check_what_is_kept(frames)
+    return frames, backdrop, [text for text in notes if text]
 
 
 def _sightings(views: list[View]) -> np.ndarray | None:
@@ -110,27 +145,3 @@ def _sightings(views: list[View]) -> np.ndarray | None:
         if view.seen_points is not None
     ]
     return np.concatenate(pairs) if pairs else None
-
-
-def _choose_format(path: Path, finder: Finder, wanted: str) -> tuple[str, Path, list[str]]:
-    found = formats_in(finder)
-    if not path.is_dir():
-        if path.suffix.lower() != ".json":
-            raise RaykilnError(
-                f"{path} is not a data set's folder or a transforms file. "
-                "For a video, `raykiln poses` makes a data set."
-            )
-        found = {"blender" if path == found.get("blender") else "transforms": path}
-    if wanted in found:
-        return wanted, found[wanted], []
-    if wanted != "auto":
-        holds = f" It holds: {', '.join(found)}." if found else ""
-        raise RaykilnError(f"{path} has no {FORMATS[wanted].marker}, for --format {wanted}.{holds}")
-    if not found:
-        markers = ", ".join(format.marker for format in FORMATS.values())
-        photos = list_images(path) or finder.numbered_folders()
-        advice = " `raykiln poses` finds the poses of bare photos." if photos else ""
-        raise RaykilnError(f"{path} is not a data set: it has none of {markers}.{advice}")
-    name, *others = found
-    notes = [f"Read as {name}. The folder also holds {' and '.join(others)}: see --format."]
-    return name, found[name], notes if others else []

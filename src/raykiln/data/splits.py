@@ -24,7 +24,7 @@ def split_views(views: list[View], holdout: int) -> tuple[list[View], list[str]]
         holdout = 0
     if holdout:
         assumptions.append(f"The data has no split: one frame in {holdout} is held out.")
-    views = sorted(views, key=lambda view: _image(view).as_posix())
+    views = sorted(views, key=lambda view: view.image.as_posix())
     return [
         dataclasses.replace(view, split="test" if holdout and index % holdout == 0 else "train")
         for index, view in enumerate(views)
@@ -33,7 +33,7 @@ def split_views(views: list[View], holdout: int) -> tuple[list[View], list[str]]
 
 def name_views(views: list[View]) -> list[str]:
     """The images' paths from the folder that they share, as one word: 0001, or train_r_0."""
-    paths = [os.path.abspath(_image(view)) for view in views]  # noqa: PTH100 (links stay links)
+    paths = [os.path.abspath(view.image) for view in views]  # noqa: PTH100 (links stay links)
     shared = os.path.commonpath([Path(path).parent for path in paths])
     names = ["_".join(Path(path).relative_to(shared).with_suffix("").parts) for path in paths]
     counts = Counter(name.casefold() for name in names)
@@ -42,17 +42,13 @@ def name_views(views: list[View]) -> list[str]:
     return [f"{index:05}_{name}" for index, name in enumerate(names)]
 
 
-def _image(view: View) -> Path:
-    return view.images[min(view.images)]
-
-
 def _without_repeats(views: list[View]) -> tuple[list[View], list[str]]:
     """An image counts once in a split, and one that is trained on is in no other."""
-    trained = {_image(view) for view in views if view.split == "train"}
+    trained = {view.image for view in views if view.split == "train"}
     first: dict[Path, View] = {}
     kept: dict[tuple[Path, str | None], View] = {}
     for view in views:
-        image = _image(view)
+        image = view.image
         earlier = first.setdefault(image, view)
         if earlier is not view and not np.allclose(
             earlier.world_from_camera, view.world_from_camera, atol=1e-4

@@ -8,7 +8,7 @@ from raykiln.settings.values import require_choices, require_range
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf"] = "auto"
+    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr"] = "auto"
     """The data set's format, for a folder that holds more than one."""
     downscale: float | None = None
     """Shrink the images by this factor. By default only very large photos are shrunk."""
@@ -17,6 +17,9 @@ class DataSettings:
     posed_as: Literal["auto", "stored", "upright"] = "auto"
     """For photos with an EXIF rotation: whether the poses describe the pixels as they are
     stored, or as they are shown. Only needed where the sizes do not tell."""
+    alpha: Literal["auto", "empty", "unknown"] = "auto"
+    """What transparent pixels mean: empty space, as round a cut-out object, or that nothing is
+    known there, so that they are ignored. By default it is judged from the images."""
 
     def __post_init__(self) -> None:
         require_choices(self)

@@ -92,10 +92,18 @@ def test_sightings_follow_the_tracks(root, binary):
     np.testing.assert_allclose(np.sort(points, axis=0), well_seen)
 
 
-@pytest.mark.parametrize("place", ["sparse", "colmap/sparse/0", "Sparse/1"])
+@pytest.mark.parametrize(
+    "place", ["sparse", "colmap/sparse/0", "Sparse/1", "sparse/text", "colmap_text"]
+)
 def test_places(root, place):
     write_model(root / place, binary=True)
     assert_same_rays(cameras_of(read(root)), ring())
+
+
+@pytest.mark.parametrize("named", ["sparse", "sparse/0", "sparse/0/cameras.bin"])
+def test_the_model_is_named_in_place_of_the_data_set(root, named):
+    write_model(root / "sparse/0", binary=True)
+    assert_same_rays(cameras_of(read(root / named)), ring())
 
 
 def test_the_largest_model_is_used(root):

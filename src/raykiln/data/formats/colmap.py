@@ -1,17 +1,28 @@
 """COLMAP data sets: a sparse model beside a folder of images."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
 from raykiln.data.formats import colmap_files
 from raykiln.data.formats.colmap_files import ColmapCamera, ColmapImage, ColmapPoints
-from raykiln.data.formats.finder import Finder, list_folder
+from raykiln.data.formats.finder import Finder, list_images
 from raykiln.data.formats.listing import SUPPORTED_LENSES, Intrinsics, Listing, View
 from raykiln.errors import RaykilnError
 from raykiln.geometry.lenses import Lens
 from raykiln.geometry.rigid import rigid_pose
 
+_PLACES = (
+    ("sparse",),
+    ("colmap", "sparse"),
+    (),
+    ("colmap",),
+    ("colmap_text",),  # instant-ngp's script
+    ("colmap_sparse",),
+    ("distorted", "sparse"),  # 3D Gaussian Splatting's script, before it undistorts
+)
+_MODEL_FOLDER = re.compile(r"\d+|sparse.*|colmap.*|text|txt|model")
 _LENS_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2", "d1", "d2", "d3")
 _SUPPORTED_TERMS = {"f", "fx", "fy", "cx", "cy", *_LENS_TERMS}
 _UNSUPPORTED = ("THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE", "EUCM", "EQUIRECTANGULAR")
@@ -22,8 +33,27 @@ _SMALL_ERROR = 1.0
 
 def find_colmap(finder: Finder) -> Path | None:
     """The folder that holds the model, or numbered models."""
-    places = finder.entry("sparse"), finder.entry("colmap", "sparse"), finder.root
+    places = [finder.entry(*parts) for parts in _PLACES]
     return next((place for place in places if place and _models(place, finder)), None)
+
+
+def is_model_file(path: Path) -> bool:
+    stems = "cameras", "images", "points3d"
+    return path.stem.lower() in stems and path.suffix.lower() in (".bin", ".txt") and path.is_file()
+
+
+def data_set_around(finder: Finder) -> Path | None:
+    """The folder that holds the images, where the user named the model's own, such as sparse/0."""
+    if finder.numbered_folders() or list_images(finder.root):
+        return None
+    folder = finder.root.absolute()
+    for outer in folder.parents[:3]:
+        if not _MODEL_FOLDER.fullmatch(folder.name.lower()):
+            break
+        if Finder(outer).numbered_folders():
+            return outer
+        folder = outer
+    return None
 
 
 def read_colmap(source: Path, finder: Finder) -> Listing:
@@ -46,9 +76,8 @@ def read_colmap(source: Path, finder: Finder) -> Listing:
         intrinsics = _intrinsics(cameras[image.camera], f"{cameras_file}, camera {image.camera}")
         pose = _world_from_camera(image, f"{images_file}, image {image.name}")
         files = finder.versions(f"images/{image.name}")
-        mask = finder.mask_beside(image.name)
         seen = seen_by_image.get(image.id)
-        views.append(View(image.name, pose, intrinsics, files, mask=mask, seen_points=seen))
+        views.append(View(image.name, pose, intrinsics, files, seen_points=seen))
     several = f"There are {len(models)} COLMAP models. The one with most images is used: {model}"
     return Listing(
         images_file,
@@ -60,8 +89,12 @@ def read_colmap(source: Path, finder: Finder) -> Listing:
 
 
 def _models(place: Path, finder: Finder) -> list[Path]:
-    folders = [*(path for path in list_folder(place) if path.name.isdigit()), place]
-    return [folder for folder in folders if _file(folder, "cameras", finder)]
+    """Numbered models and the folder's own; failing those, the models under any other names."""
+    numbered = [path for path in finder.entries(place) if path.name.isdigit()]
+    models = [folder for folder in (*numbered, place) if _file(folder, "cameras", finder)]
+    if models or place == finder.root:
+        return models
+    return [folder for folder in finder.subfolders(place) if _file(folder, "cameras", finder)]
 
 
 def _file(model: Path, name: str, finder: Finder) -> Path | None:
@@ -84,7 +117,8 @@ def _intrinsics(camera: ColmapCamera, source: str) -> Intrinsics:
         )
     terms = {term: values.get(term, 0.0) for term in _LENS_TERMS}
     lens = Lens(**terms, fisheye=camera.model.endswith("FISHEYE"))
-    fx, fy = values.get("fx", values.get("f")), values.get("fy", values.get("f"))
+    fx = values.get("fx", values.get("f"))
+    fy = values.get("fy", values.get("f"))
     return Intrinsics(source, camera.size, fx, fy, values["cx"], values["cy"], lens=lens)
 
 

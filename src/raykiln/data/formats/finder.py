@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from raykiln.errors import RaykilnError
-from raykiln.images import SUFFIXES, is_image
+from raykiln.images import SUFFIXES, UNREAD_SUFFIXES, is_image, unusable_reason
 
 _MAX_DEPTH = 32
 
@@ -28,7 +28,7 @@ def list_images(folder: Path) -> list[Path]:
     return [path for path in list_folder(folder) if is_image(path)]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -40,16 +40,33 @@ def _parts(listed: str) -> list[str]:
 class Finder:
     """Each folder is listed once, so that finding N files takes time linear in N."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, photo_folder: Path | None = None) -> None:
+        """`photo_folder` stands in for the folder of images that the format expects."""
         self.root = root
+        self._photo_folder = photo_folder
         self._indices: dict[Path, dict[str, list[Path]]] = {}
         self._numbered: dict[str, dict[int, Path]] = {}
+
+    def entries(self, folder: Path) -> list[Path]:
+        """As `list_folder`, but from memory."""
+        return [path for paths in self._index(folder).values() for path in paths]
+
+    def subfolders(self, folder: Path) -> list[Path]:
+        """Those that can be read, without the one that macOS adds to an archive."""
+        return [
+            path
+            for path in self.entries(folder)
+            if not is_image(path)
+            and path.name != "__MACOSX"
+            and path.is_dir()
+            and os.access(path, os.R_OK | os.X_OK)
+        ]
 
     def child(self, folder: Path, name: str) -> Path | None:
         """The entry of that name, in any letter case."""
         if name == "..":
             return folder / name
-        matches = self._index(folder).get(_folded(name), [])
+        matches = self._index(folder).get(folded(name), [])
         if len(matches) > 1:
             exact = [path for path in matches if path.name == name]
             if not exact:
@@ -75,18 +92,17 @@ class Finder:
         if parent is None or not parts:
             return None
         name = parts[-1]
-        stem = name.rpartition(".")[0] if is_image(Path(name)) else name
-        for candidate in (name, *(stem + suffix for suffix in SUFFIXES)):
-            if (path := self.child(parent, candidate)) and path.is_file():
-                return path
-        return None
+        has_suffix = Path(name).suffix.lower() in SUFFIXES + UNREAD_SUFFIXES
+        return self._file_named(parent, name, stem=Path(name).stem if has_suffix else name)
 
     def versions(self, listed: str, home: str = "images") -> dict[int, Path]:
         """The listed image under 1, and its copy in the folder `home`_N under N."""
         parts = _parts(listed)
-        folded = [_folded(part) for part in parts]
-        inside = parts[len(parts) - folded[::-1].index(home) :] if home in folded else parts
+        names = [folded(part) for part in parts]
+        inside = parts[len(parts) - names[::-1].index(home) :] if home in names else parts
         folders = self.numbered_folders(home)
+        if self._photo_folder and home != "masks":
+            folders = {**folders, 1: self._photo_folder}
         found = {factor: self._by_tail(folder, inside) for factor, folder in folders.items()}
         found[1] = self._as_listed(listed) or self._by_tail(self.root, parts, 2) or found.get(1)
         if not any(found.values()):
@@ -99,16 +115,19 @@ class Finder:
             self._numbered[home] = {
                 int(match[1] or 1): path
                 for path in reversed(list_folder(self.root))
-                if (match := re.fullmatch(rf"{home}(?:_([1-9]\d?))?", _folded(path.name)))
+                if (match := re.fullmatch(rf"{home}(?:_([1-9]\d?))?", folded(path.name)))
             }
         return self._numbered[home]
 
-    def mask_beside(self, name: str) -> Path | None:
-        """For the image a/b.jpg: masks/a/b.jpg.png, as COLMAP has it, or masks/a/b.png."""
-        for _, folder in sorted(self.numbered_folders("masks").items()):
-            for candidate in (f"{name}.png", name):
-                if mask := self._by_tail(folder, _parts(candidate)):
-                    return mask
+    def by_tail(self, folder: Path, listed: str) -> Path | None:
+        """The listed image in `folder`, whatever folders its listed path begins with."""
+        return self._by_tail(folder, _parts(listed))
+
+    def _file_named(self, folder: Path, name: str, stem: str) -> Path | None:
+        for candidate in (name, *(stem + suffix for suffix in SUFFIXES)):
+            path = self.child(folder, candidate)
+            if path and path.is_file() and path.suffix.lower() not in UNREAD_SUFFIXES:
+                return path
         return None
 
     def _as_listed(self, listed: str) -> Path | None:
@@ -128,6 +147,18 @@ class Finder:
         if folder not in self._indices:
             index = defaultdict(list)
             for path in list_folder(folder):
-                index[_folded(path.name)].append(path)
+                index[folded(path.name)].append(path)
             self._indices[folder] = index
         return self._indices[folder]
+
+
+class UnusableFinder(Finder):
+    """Finds, where a listed image should be, what is there but cannot be read as one."""
+
+    def _file_named(self, folder: Path, name: str, stem: str) -> Path | None:
+        candidates = (name, *(stem + suffix for suffix in SUFFIXES + UNREAD_SUFFIXES))
+        paths = [self.child(folder, candidate) for candidate in candidates]
+        placeholder = folder / f".{name}.icloud"
+        if os.path.isfile(placeholder):  # noqa: PTH113 (never raises)
+            paths.append(placeholder)
+        return next((path for path in paths if path and unusable_reason(path)), None)

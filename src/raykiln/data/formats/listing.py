@@ -82,10 +82,17 @@ class View:
     split: Split | None = None
     mask: Path | None = None
     mask_marks_ignored: bool = False
+    mask_is_alpha: bool = False
+    """Whether the mask is the subject's silhouette, with empty space round it."""
     depths: tuple[float, float] | None = None
     """The z-depths of about the nearest and farthest things in view."""
     seen_points: np.ndarray | None = None
     """The indices of the listing's points that this view is known to have seen."""
+
+    @property
+    def image(self) -> Path:
+        """The largest of the files found."""
+        return self.images[min(self.images)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,5 +115,5 @@ def format_size(size: Size) -> str:
 
 
 def from_opengl(pose: np.ndarray) -> np.ndarray:
-    """From camera axes right, up, backward."""
+    """From camera axes right, up, backward; or back to them."""
     return pose * (1, -1, -1, 1)

@@ -6,8 +6,13 @@ import numpy as np
 
 from raykiln.data.formats.finder import Finder, list_images
 from raykiln.data.formats.listing import Intrinsics, Listing, View
+from raykiln.data.masks import without_masks
 from raykiln.errors import RaykilnError
 from raykiln.geometry.rigid import rigid_pose
+from raykiln.images import unusable_reason
+
+_MATRIX_NUMBERS = 15
+"""A row is a 3×5 matrix, then the near and the far depth."""
 
 
 def find_llff(finder: Finder) -> Path | None:
@@ -17,20 +22,22 @@ def find_llff(finder: Finder) -> Path | None:
 def read_llff(source: Path, finder: Finder) -> Listing:
     rows = _read_rows(source)
     folders = finder.numbered_folders()
-    listed = {factor: list_images(folders[factor]) for factor in sorted(folders)}
+    listed = {factor: without_masks(list_images(folders[factor])) for factor in sorted(folders)}
     complete = {factor: paths for factor, paths in listed.items() if len(paths) == len(rows)}
     if not complete:
         counts = [f"{folders[factor].name} has {len(paths)}" for factor, paths in listed.items()]
         found = ", ".join(counts) or "there is no images folder"
+        files = (path for folder in folders.values() for path in finder.entries(folder))
+        cause = next(filter(None, map(unusable_reason, files)), None)
         raise RaykilnError(
             f"{source} has {len(rows)} poses, but {found}. "
-            "The file names no images, so there must be exactly one for each pose."
+            + (cause or "The file names no images, so there must be exactly one for each pose.")
         )
     views = []
     for index, row in enumerate(rows):
         images = {factor: paths[index] for factor, paths in complete.items()}
         name = images[min(images)].name
-        views.append(_view(row, f"{source}, row {index} ({name})", name, images, finder))
+        views.append(_view(row, f"{source}, row {index} ({name})", name, images))
     return Listing(source, views, posed_as="stored")
 
 
@@ -46,12 +53,12 @@ def _read_rows(path: Path) -> np.ndarray:
     return np.array(rows, np.float64)
 
 
-def _view(row: np.ndarray, source: str, name: str, images: dict[int, Path], finder: Finder) -> View:
-    if not np.isfinite(row[:15]).all():
+def _view(row: np.ndarray, source: str, name: str, images: dict[int, Path]) -> View:
+    matrix, (near, far) = np.split(row, [_MATRIX_NUMBERS])
+    if not np.isfinite(matrix).all():
         raise RaykilnError(f"{source}: the pose holds a value that is not finite.")
-    down, right, backward, position, (height, width, focal) = row[:15].reshape(3, 5).T
+    down, right, backward, position, (height, width, focal) = matrix.reshape(3, 5).T
     pose = rigid_pose(np.column_stack([right, down, -backward, position]), source)
     intrinsics = Intrinsics(source, (round(width), round(height)), float(focal))
-    near, far = row[15:].tolist()
-    depths = (near, far) if 0 < near <= far else None
-    return View(name, pose, intrinsics, images, mask=finder.mask_beside(name), depths=depths)
+    depths = (float(near), float(far)) if 0 < near <= far else None
+    return View(name, pose, intrinsics, images, depths=depths)

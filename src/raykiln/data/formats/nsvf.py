@@ -32,7 +32,6 @@ def read_nsvf(source: Path, finder: Finder) -> Listing:
             intrinsics,
             finder.versions(f"rgb/{path.stem}", "rgb"),
             _SPLITS[path.name[:2]] if has_splits else None,
-            finder.mask_beside(path.stem),
         )
         for path in paths
     ]

@@ -6,24 +6,36 @@ from typing import Any, get_args
 
 import numpy as np
 
-from raykiln.data.formats.finder import Finder
+from raykiln.data.formats.finder import Finder, UnusableFinder
 from raykiln.data.formats.listing import Listing, View
 from raykiln.data.formats.ply import read_ply_points
-from raykiln.data.formats.transforms_file import Entry, Fields, read_document, read_entries
+from raykiln.data.formats.transforms_file import (
+    Entry,
+    Fields,
+    read_document,
+    read_entries,
+    with_camera_of,
+)
 from raykiln.data.scene import Split
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Vector, as_vector
+from raykiln.images import unusable_reason
 
 
 def find_blender(finder: Finder) -> Path | None:
-    return next(iter(_blender_files(finder).values()), None)
+    files = _split_files(finder)
+    if "train" not in files and find_transforms(finder):
+        return None
+    return next(iter(files.values()), None)
 
 
 def read_blender(source: Path, finder: Finder) -> Listing:
+    documents = {split: (read_document(path), path) for split, path in _split_files(finder).items()}
+    first, _ = next(iter(documents.values()))
     views = [
-        _view(entry, finder, split)
-        for split, path in _blender_files(finder).items()
-        for entry in read_entries(read_document(path), path)
+        view
+        for split, (document, path) in documents.items()
+        for view in _views(with_camera_of(first, document), path, finder, split)
     ]
     return Listing(source, views, posed_as="upright", rendered=True)
 
@@ -34,8 +46,9 @@ def find_transforms(finder: Finder) -> Path | None:
 
 def read_transforms(source: Path, finder: Finder) -> Listing:
     document = read_document(source)
-    views = [_view(entry, finder, None) for entry in read_entries(document, source)]
-    views = _with_named_splits(views, document, source, finder)
+    views = _with_named_splits(_views(document, source, finder, None), document, source, finder)
+    if source == find_transforms(finder):
+        views = _with_split_files(views, document, finder)
     up = _up(document.get("up"), source)
     cloud = document.get("ply_file_path")
     if not cloud:
@@ -46,9 +59,13 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
     return Listing(source, views, up=up, assumptions=(missing,))
 
 
-def _blender_files(finder: Finder) -> dict[Split, Path]:
+def _split_files(finder: Finder) -> dict[Split, Path]:
     paths = {split: finder.entry(f"transforms_{split}.json") for split in get_args(Split)}
     return {split: path for split, path in paths.items() if path}
+
+
+def _views(document: Fields, path: Path, finder: Finder, split: Split | None) -> list[View]:
+    return [_view(entry, finder, split) for entry in read_entries(document, path)]
 
 
 def _view(entry: Entry, finder: Finder, split: Split | None) -> View:
@@ -58,17 +75,36 @@ def _view(entry: Entry, finder: Finder, split: Split | None) -> View:
     if not entry.intrinsics.has_focal_length:
         raise RaykilnError(f'{entry.source}: there is no "fl_x" or "camera_angle_x".')
     images = finder.versions(listed)
-    view = View(listed, entry.world_from_camera, entry.intrinsics, images, split)
-    if not images:
-        return view
-    if mask := entry.fields.get("mask_path"):
-        masks = finder.versions(str(mask), "masks")
-        if not masks:
-            raise RaykilnError(f"{entry.source}: the mask {mask} is missing.")
-        return dataclasses.replace(view, mask=masks[min(masks)])
-    image = images[min(images)]
-    dynamic = finder.child(image.parent, f"dynamic_mask_{image.stem}.png")
-    return dataclasses.replace(view, mask=dynamic, mask_marks_ignored=dynamic is not None)
+    listed_mask = entry.fields.get("mask_path")
+    mask = _mask(str(listed_mask), finder, entry.source) if images and listed_mask else None
+    return View(listed, entry.world_from_camera, entry.intrinsics, images, split, mask)
+
+
+def _mask(listed: str, finder: Finder, source: str) -> Path:
+    if masks := finder.versions(listed, "masks"):
+        return masks[min(masks)]
+    for path in UnusableFinder(finder.root).versions(listed, "masks").values():
+        raise RaykilnError(f"{source}: the mask cannot be used. {unusable_reason(path)}")
+    raise RaykilnError(f"{source}: the mask {listed} is missing.")
+
+
+def _with_split_files(views: list[View], document: Fields, finder: Finder) -> list[View]:
+    """Add the frames that a user has moved, or copied, to transforms_test.json or _val.json."""
+    files = _split_files(finder)
+    if "train" in files:  # they are Blender's three, and transforms.json stands alone
+        return views
+    held_out: list[View] = []
+    for split, path in files.items():
+        other = with_camera_of(document, read_document(path))
+        entries = read_entries(other, path)
+        # A file whose frames have no images is a path to render, and not a split.
+        if any(finder.versions(str(entry.fields.get("file_path", ""))) for entry in entries):
+            held_out += [_view(entry, finder, split) for entry in entries]
+    held_images = {view.image for view in held_out if view.images}
+    rest = [view for view in views if not view.images or view.image not in held_images]
+    if not held_out or not any(view.images for view in rest):
+        return views
+    return [dataclasses.replace(view, split=view.split or "train") for view in rest] + held_out
 
 
 def _with_named_splits(

@@ -66,6 +66,15 @@ def read_entries(document: Fields, path: Path) -> list[Entry]:
     return entries
 
 
+def with_camera_of(main: Fields, document: Fields) -> Fields:
+    """`document`; with the camera that `main` describes, if it describes none of its own."""
+    frames = document.get("frames")
+    places = [document, *frames] if isinstance(frames, list) else [document]
+    if any(key in place for place in places if isinstance(place, dict) for key in _FOCAL_KEYS):
+        return document
+    return {**main, "frames": None, **document}
+
+
 def number(fields: Fields, key: str, source: str) -> float | None:
     value = fields.get(key)
     if value is None:
@@ -88,13 +97,15 @@ def _intrinsics(frame: Fields, document: Fields, source: str) -> Intrinsics:
     own = {key: value for key, value in frame.items() if value is not None}
     fields = ChainMap(own, document)  # type: ignore[arg-type]
     focal_fields = own if any(key in own for key in _FOCAL_KEYS) else document
-    width, height = number(fields, "w", source), number(fields, "h", source)
+    width = number(fields, "w", source)
+    height = number(fields, "h", source)
     if (width is None) != (height is None):
         raise RaykilnError(f'{source}: give both "w" and "h", or neither.')
     size = None if width is None or height is None else (round(width), round(height))
     fx, fov_x = _focal_length_or_fov(focal_fields, "x", source)
     fy, fov_y = _focal_length_or_fov(focal_fields, "y", source)
-    cx, cy = number(fields, "cx", source), number(fields, "cy", source)
+    cx = number(fields, "cx", source)
+    cy = number(fields, "cy", source)
     return Intrinsics(source, size, fx, fy, cx, cy, fov_x, fov_y, _lens(fields, source))
 
 
