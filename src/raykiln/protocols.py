@@ -1,15 +1,16 @@
 """What the parts of raykiln promise each other, and the records that they exchange."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raykiln.geometry.bounds import Bounds, Vector
+from raykiln.geometry.bounds import Bounds, Vector, as_vector
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.geometry.placement import IDENTITY, Placement
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.runtime.devices import Compute
 
 WHITE = (1.0, 1.0, 1.0)
@@ -67,18 +68,52 @@ class SceneInfo:
     """The fields of DataSettings with which it was read."""
     placement: Placement = IDENTITY
     """Where model space, which the bounds and cameras are in, lies in the data set's world."""
+    subject: UprightBox | None = None
+    """None where the scene has no one subject, or none was looked for."""
 
     def to_json(self) -> dict[str, object]:
         cameras = [camera.to_json() for camera in self.cameras]
         nested = {"bounds": self.bounds.to_json(), "placement": self.placement.to_json()}
-        return {**vars(self), **nested, "cameras": cameras}
+        value = {**vars(self), **nested, "cameras": cameras}
+        if subject := value.pop("subject"):
+            value["subject"] = subject.to_json()
+        return value
 
     @classmethod
     def from_json(cls, value: dict) -> Self:
         cameras = tuple(map(Camera.from_json, value["cameras"]))
         parsed = {"bounds": Bounds.from_json(value["bounds"]), "up": tuple(value["up"])}
         parsed["placement"] = Placement.from_json(value.get("placement"))
-        return cls(**{**value, **parsed, "cameras": cameras})
+        subject = UprightBox.from_json(value["subject"]) if value.get("subject") else None
+        return cls(**{**value, **parsed, "cameras": cameras, "subject": subject})
+
+    @classmethod
+    def from_untrusted_json(cls, value: Any) -> Self | None:
+        """None unless `value` describes a scene that can be drawn."""
+        try:
+            scene_info = cls.from_json(value)
+            return scene_info if scene_info._is_sound() else None
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+            return None
+
+    def _is_sound(self) -> bool:
+        numbers = [*self.up, *self.bounds.low, *self.bounds.high]
+        if self.subject:
+            numbers += [*self.subject.corners().flat]
+        for camera in self.cameras:
+            sizes = camera.width, camera.height
+            if not all(isinstance(size, int) and 0 < size <= 2**15 for size in sizes):
+                return False
+            if camera.world_from_camera.shape != (4, 4) or min(camera.fx, camera.fy) <= 0:
+                return False
+            numbers += [*camera.world_from_camera.flat, camera.fx, camera.fy, camera.cx, camera.cy]
+            numbers += camera.lens.coefficients
+        return (
+            bool(np.isfinite(numbers).all() and (self.bounds.size > 0).all())
+            and any(as_vector(self.up))
+            and isinstance(self.data, str | None)
+            and isinstance(self.data_settings, dict | None)
+        )
 
 
 class Renderer(Protocol):

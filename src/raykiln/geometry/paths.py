@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate, quaternion_of, spread
+from raykiln.geometry.upright_box import UprightBox
 
 _WIDEST_GAP = math.radians(120)
 """An orbit crosses no wider gap between cameras: nothing is known of that side."""
@@ -107,7 +108,20 @@ def spiral(cameras: Sequence[Camera], bounds: Bounds, count: int) -> list[Camera
     return [_aim(like, middle + axes @ offset, target, -axes[:, 1]) for offset in loops]
 
 
-def spread_out(cameras: Sequence[Camera], most: int) -> tuple[list[Camera], np.ndarray]:
+def best_photo(cameras: Sequence[Camera], bounds: Bounds, subject: UprightBox | None) -> int:
+    """The number of the camera with the most typical view that is well aimed at the subject."""
+    centre = np.array(subject.centre) if subject else focus(cameras, bounds)
+    forwards = np.array([camera.forward for camera in cameras])
+    offsets = centre - np.array([camera.position for camera in cameras])
+    distances = np.maximum(np.linalg.norm(offsets, axis=1), 1e-9 * bounds.radius)
+    aim = (forwards * offsets).sum(1) / distances
+    unusual_distance = np.abs(np.log(distances / np.median(distances)))
+    return int(np.argmax(10 * aim + forwards @ forwards.mean(0) - unusual_distance))
+
+
+def spread_out(
+    cameras: Sequence[Camera], most: int, first: int = 0
+) -> tuple[list[Camera], np.ndarray]:
     """Up to `most` cameras, each the least like those before it, and how unlike each pair is."""
     positions = np.array([camera.position for camera in cameras]) / spread(cameras)
     turns = np.array([quaternion_of(camera.world_from_camera[:3, :3]) for camera in cameras])
@@ -116,7 +130,8 @@ def spread_out(cameras: Sequence[Camera], most: int) -> tuple[list[Camera], np.n
         angles = 2 * np.arccos(np.abs(turns @ turns[number]).clip(max=1))
         return np.hypot(np.linalg.norm(positions - positions[number], axis=1), angles)
 
-    chosen, rows = [0], [distances_from(0)]
+    chosen = [first]
+    rows = [distances_from(first)]
     while len(chosen) < min(most, len(cameras)):
         chosen.append(int(np.min(rows, axis=0).argmax()))
         rows.append(distances_from(chosen[-1]))

@@ -1,5 +1,6 @@
 """The keys that raykiln adds to svox's file."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -49,31 +50,10 @@ def read_scene_info(archive: Archive, box: Bounds) -> SceneInfo:
             raise archive.fault("up", "has no length")
         return SceneInfo(box, as_vector(up / np.linalg.norm(up)), ())
     text = archive.read("staging", "u", (None,)).tobytes()
-    try:
-        scene_info = SceneInfo.from_json(json.loads(text))
-        if _is_sound(scene_info):
+    with contextlib.suppress(RecursionError, ValueError):
+        if scene_info := SceneInfo.from_untrusted_json(json.loads(text)):
             return scene_info
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
-        pass
     raise archive.fault("staging", "does not describe a scene and its cameras")
-
-
-def _is_sound(scene_info: SceneInfo) -> bool:
-    numbers = [*scene_info.up, *scene_info.bounds.low, *scene_info.bounds.high]
-    for camera in scene_info.cameras:
-        sizes = camera.width, camera.height
-        if not all(isinstance(size, int) and 0 < size <= 2**15 for size in sizes):
-            return False
-        if camera.world_from_camera.shape != (4, 4) or min(camera.fx, camera.fy) <= 0:
-            return False
-        numbers += [*camera.world_from_camera.flat, camera.fx, camera.fy, camera.cx, camera.cy]
-        numbers += camera.lens.coefficients
-    return (
-        bool(np.isfinite(numbers).all() and (scene_info.bounds.size > 0).all())
-        and any(as_vector(scene_info.up))
-        and isinstance(scene_info.data, str | None)
-        and isinstance(scene_info.data_settings, dict | None)
-    )
 
 
 def read_panorama(archive: Archive) -> Panorama | None:
