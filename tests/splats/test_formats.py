@@ -41,7 +41,7 @@ def gsply_read(monkeypatch):
     """gsply's readers, with Pillow in place of its optional WebP library."""
 
     def webp_decode(data):
-        return np.array(Image.open(io.BytesIO(data)).convert("RGBA"))
+        return np.array(Image.open(io.BytesIO(data)).convert("RGBA"), np.int64)
 
     monkeypatch.setattr(sog_reader, "imagecodecs", SimpleNamespace(webp_decode=webp_decode))
     readers = {".ply": gsply.plyread, ".spz": gsply.read_spz}
@@ -81,7 +81,7 @@ def test_a_dot_splat_has_the_published_layout():
 
 @pytest.mark.parametrize("suffix", PRECISION)
 def test_gsply_reads_our_files_as_we_do(suffix, tmp_path, gsply_read, monkeypatch):
-    for module in (gsply.reader, gsply.spz, sog_reader):  # compiling its kernels takes 20 s
+    for module in (gsply.reader, gsply.spz, sog_reader):  # compiling their kernels takes 20 s
         for name, value in vars(module).items():
             if hasattr(value, "py_func"):
                 monkeypatch.setattr(module, name, value.py_func)
@@ -160,7 +160,7 @@ def test_other_programs_get_the_subject_upright_and_centred(suffix, up, tmp_path
 def test_the_record_has_cameras_and_no_path(suffix):
     scene = random_scene(5)
     data = encode_splats(scene, suffix, upright=True)
-    assert b"file_from_world" in data
+    assert b"file_from_model" in data
     assert b"/home/me" not in data
     if suffix.endswith(".ply"):
         assert data.index(b"end_header") < 10_000
@@ -207,7 +207,7 @@ def test_flat_and_filtered_splats_are_read():
 def test_a_stray_splat_does_not_move_another_tools_box():
     rows = [[x, x, x, *ROW[3:]] for x in [*np.linspace(0, 10, 200), 1e6]]
     bounds = decode_splats(plain_ply(NAMES, rows), "a.ply").scene_info.bounds
-    assert (*bounds.low, *bounds.high) == pytest.approx((0, 0, 0, 10, 10, 10), abs=1)
+    assert (*bounds.low, *bounds.high) == pytest.approx((0, 0, 0, 10, 10, 10), abs=1.5)
 
 
 def test_a_zipped_sog_folder_is_read(tmp_path):

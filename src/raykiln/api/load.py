@@ -10,6 +10,8 @@ from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_compute
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.data import DataSettings
+from raykiln.splats.formats import is_splat_file, read_splats
+from raykiln.splats.renderer import SplatRenderer
 from raykiln.training.saved import SavedRun
 from raykiln.volume.field import Field
 from raykiln.volume.model import Model
@@ -18,12 +20,14 @@ from raykiln.volume.model import Model
 def load(
     path: str | Path, *, device: str = "auto", backend: str = "auto", field: Field | None = None
 ) -> Renderer:
-    """Open a run folder or an octree `.npz`. A run of your own field needs one as `field`."""
+    """Open a run folder, an octree or a splat file. A run of your own field needs `field`."""
     path, compute = Path(path), choose_compute(device, backend)
     if path.suffix.lower() == ".npz" and not path.is_dir():
         from raykiln.octree.renderer import open_octree
 
         return open_octree(path, compute)
+    if is_splat_file(path):
+        return SplatRenderer(read_splats(path), compute)
     if path.is_file() and path == RunFolder(path.parent).checkpoint:
         path = path.parent
     return SavedRun(RunFolder(path)).model(compute, field).eval()

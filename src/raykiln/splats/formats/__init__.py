@@ -1,4 +1,4 @@
-"""Splat files. Splats come out of them, and go into them, in the data set's own world."""
+"""Splat files. Splats come out of them, and go into them, in the model's own coordinates."""
 
 import dataclasses
 from collections.abc import Callable
@@ -93,21 +93,21 @@ def write_splats(path: Path, scene: SplatScene, upright: bool = False) -> None:
 def encode_splats(
     scene: SplatScene, suffix: str, upright: bool = False, rounding: Rounding | None = None
 ) -> bytes:
-    """`upright` centres the subject and turns it to the format's axes, from the world's."""
+    """`upright` centres the subject and turns it to the format's axes."""
     file_format = FORMATS[suffix]
     try:
         splats, kept = _sound(scene.splats, "The scene")
     except UnreadableError as error:
         raise RaykilnError(f"The scene {error}.") from error
     rounding = rounding.select(kept) if rounding else Rounding.by_footprint(splats)
-    file_from_world = np.eye(4)
+    file_from_model = np.eye(4)
     if upright:
-        file_from_world = record.upright_from_world(scene.scene_info, file_format.up)
+        file_from_model = record.upright_from_model(scene.scene_info, file_format.up)
     if rounding.directions is not None:
-        turned = rounding.directions @ torch.from_numpy(file_from_world[:3, :3]).float().T
+        turned = rounding.directions @ torch.from_numpy(file_from_model[:3, :3]).float().T
         rounding = dataclasses.replace(rounding, directions=turned)
-    text = record.encode_record(scene.scene_info, file_from_world)
-    return file_format.encode(Contents(moved(splats, file_from_world), text), rounding)
+    text = record.encode_record(scene.scene_info, file_from_model)
+    return file_format.encode(Contents(moved(splats, file_from_model), text), rounding)
 
 
 def _decode(data: bytes, suffix: str) -> Contents:
@@ -136,8 +136,8 @@ def _scene_of(contents: Contents, name: str) -> SplatScene:
     splats, _ = _sound(contents.splats, name)
     if contents.record is None:
         return SplatScene(splats, record.guess_scene_info(splats, contents.up))
-    scene_info, file_from_world = record.decode_record(contents.record)
-    return SplatScene(moved(splats, np.linalg.inv(file_from_world)), scene_info)
+    scene_info, file_from_model = record.decode_record(contents.record)
+    return SplatScene(moved(splats, np.linalg.inv(file_from_model)), scene_info)
 
 
 def _sound(splats: Splats, name: str) -> tuple[Splats, torch.Tensor]:

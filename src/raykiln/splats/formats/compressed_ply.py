@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
+from raykiln.geometry.harmonics import CONSTANT_TERM
 from raykiln.splats.formats import packing
-from raykiln.splats.formats.contents import SH_C0, Contents, UnreadableError, splats_from_arrays
+from raykiln.splats.formats.contents import Contents, UnreadableError, splats_from_arrays
 from raykiln.splats.formats.ply import numbered, read_sh_rest, sh_rest_columns
 from raykiln.splats.formats.ply_tables import Ply, encode_tables
 from raykiln.splats.rounding import Rounding
@@ -57,7 +58,7 @@ def decode_compressed_ply(ply: Ply) -> Contents:
         log_scales=within(_SCALE_RANGE, packing.unpack_fields(scale, _VECTOR_BITS), _VECTOR_BITS),
         rotations=packing.from_smallest_three(turns[:, 0], turns[:, 1:] / 511.5 - 1),
         opacity_logits=packing.opacity_logits_of(rgba[:, 3]),
-        sh_dc=(rgb - 0.5) / SH_C0,
+        sh_dc=(rgb - 0.5) / CONSTANT_TERM,
         sh_rest=sh_rest,
         antialiased=ply.antialiased,
     )
@@ -69,7 +70,7 @@ def encode_compressed_ply(contents: Contents, rounding: Rounding) -> bytes:
     splats = contents.splats.select(torch.from_numpy(order))
     position_ranges, positions = _chunked(splats.means.numpy(), _VECTOR_BITS)
     scale_ranges, scales = _chunked(splats.log_scales.numpy(), _VECTOR_BITS)
-    colour_ranges, rgb = _chunked(0.5 + SH_C0 * splats.sh[:, 0].numpy(), _COLOUR_BITS[:3])
+    colour_ranges, rgb = _chunked(0.5 + CONSTANT_TERM * splats.sh[:, 0].numpy(), _COLOUR_BITS[:3])
     rgba = np.column_stack([rgb, packing.opacity_bytes(splats.opacity_logits)])
     largest, others = packing.smallest_three(splats.rotations.numpy())
     turns = np.column_stack([largest, np.rint(511.5 * (others + 1))])

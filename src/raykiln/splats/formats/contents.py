@@ -10,8 +10,6 @@ from raykiln.splats.gaussians import Splats
 
 MAX_SPLATS = 20_000_000
 MAX_SH_TERMS = 16
-SH_C0 = 0.28209479177387814
-"""The constant harmonic: a splat's mean colour is 0.5 + SH_C0 × its first coefficient."""
 
 
 class UnreadableError(Exception):

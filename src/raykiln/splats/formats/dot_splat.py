@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from raykiln.geometry.harmonics import CONSTANT_TERM
 from raykiln.splats.formats import packing
 from raykiln.splats.formats.contents import (
-    SH_C0,
     Contents,
     UnreadableError,
     require_count,
@@ -40,7 +40,7 @@ def decode_dot_splat(data: bytes) -> Contents:
         log_scales=np.log(np.abs(rows["scale"])),
         rotations=rotations,
         opacity_logits=packing.opacity_logits_of(rows["opacity"]),
-        sh_dc=(rows["colour"] / 255 - 0.5) / SH_C0,
+        sh_dc=(rows["colour"] / 255 - 0.5) / CONSTANT_TERM,
     )
     return Contents(splats)
 
@@ -52,7 +52,7 @@ def encode_dot_splat(contents: Contents, rounding: Rounding) -> bytes:
     rows = np.empty(len(splats), _ROW)
     rows["mean"] = splats.means.numpy()
     rows["scale"] = splats.log_scales.exp().numpy()
-    rows["colour"] = packing.to_bytes(255 * (0.5 + SH_C0 * sh_dc.numpy()))
+    rows["colour"] = packing.to_bytes(255 * (0.5 + CONSTANT_TERM * sh_dc.numpy()))
     rows["opacity"] = packing.opacity_bytes(splats.opacity_logits)
     rows["rotation"] = packing.to_bytes(128 * splats.rotations.numpy() + 128)
     return rows.tobytes()

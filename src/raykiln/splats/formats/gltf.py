@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from raykiln.errors import RaykilnError
-from raykiln.splats.formats.contents import SH_C0, Contents
+from raykiln.geometry.harmonics import CONSTANT_TERM
+from raykiln.splats.formats.contents import Contents
 from raykiln.splats.rounding import Rounding
 
 _EXTENSION = "KHR_gaussian_splatting"
@@ -21,7 +22,7 @@ _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4"}
 def encode_gltf(contents: Contents, rounding: Rounding) -> bytes:
     splats = contents.splats
     opacities = splats.opacity_logits.sigmoid()[:, None]
-    srgb = (0.5 + SH_C0 * splats.sh[:, 0]).clamp(0, 1)
+    srgb = (0.5 + CONSTANT_TERM * splats.sh[:, 0]).clamp(0, 1)
     linear = torch.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
     attributes = {
         "POSITION": splats.means,

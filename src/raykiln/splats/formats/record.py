@@ -1,6 +1,6 @@
-"""What raykiln notes in a splat file: where its splats lie in the world, and what scene they show.
+"""What raykiln notes in a splat file: how its splats were moved, and what scene they show.
 
-{"format_version": 1, "file_from_world": 4×4 rows, "scene": SceneInfo's JSON, in the world}
+{"format_version": 1, "file_from_model": 4×4 rows, "scene": SceneInfo's JSON}
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ _CAMERAS = 24
 _OUTLIER_PERCENT = 2
 
 
-def encode_record(scene_info: SceneInfo, file_from_world: np.ndarray) -> str:
+def encode_record(scene_info: SceneInfo, file_from_model: np.ndarray) -> str:
     """The data set's path is left out, since these files are published."""
     scene = dataclasses.replace(scene_info, cameras=(), data=None).to_json()
     if scene_info.cameras:
@@ -35,7 +35,7 @@ def encode_record(scene_info: SceneInfo, file_from_world: np.ndarray) -> str:
         scene["cameras"] = [_short_json(camera, decimals) for camera in cameras]
     record = {
         "format_version": FORMAT_VERSION,
-        "file_from_world": file_from_world.tolist(),
+        "file_from_model": file_from_model.tolist(),
         "scene": scene,
     }
     return json.dumps(record, separators=(",", ":"), allow_nan=False)
@@ -49,7 +49,7 @@ def _short_json(camera: Camera, position_decimals: int) -> dict[str, Any]:
 
 
 def decode_record(text: str) -> tuple[SceneInfo, np.ndarray]:
-    """The scene, and file_from_world."""
+    """The scene, and file_from_model."""
     try:
         record = json.loads(text)
         if record["format_version"] > FORMAT_VERSION:
@@ -57,11 +57,11 @@ def decode_record(text: str) -> tuple[SceneInfo, np.ndarray]:
                 f"has a record of format version {record['format_version']}, and this raykiln "
                 f"reads up to {FORMAT_VERSION}. Upgrade raykiln to open it"
             )
-        file_from_world = np.array(record["file_from_world"], np.float64).reshape(4, 4)
+        file_from_model = np.array(record["file_from_model"], np.float64).reshape(4, 4)
         scene_info = SceneInfo.from_untrusted_json(record["scene"])
-        if scene_info and _is_rigid(file_from_world):
+        if scene_info and _is_rigid(file_from_model):
             DataSettings(**(scene_info.data_settings or {}))  # type: ignore[arg-type]
-            return dataclasses.replace(scene_info, data=None), file_from_world
+            return dataclasses.replace(scene_info, data=None), file_from_model
     except (KeyError, OverflowError, RecursionError, TypeError, ValueError):
         pass
     raise UnreadableError("has a damaged record of its scene and cameras")
@@ -86,7 +86,7 @@ def guess_scene_info(splats: Splats, up: Vector) -> SceneInfo:
     return SceneInfo(Bounds.around((low + high) / 2, half_size), up, ())
 
 
-def upright_from_world(scene_info: SceneInfo, file_up: Vector) -> np.ndarray:
+def upright_from_model(scene_info: SceneInfo, file_up: Vector) -> np.ndarray:
     """(4, 4): puts the subject at the origin, upright, and seen from the front with +x right."""
     subject = scene_info.subject
     cameras = scene_info.cameras
@@ -97,8 +97,8 @@ def upright_from_world(scene_info: SceneInfo, file_up: Vector) -> np.ndarray:
     away = np.zeros(3)
     if cameras:
         away = cameras[paths.best_photo(cameras, scene_info.bounds, subject)].forward
-    world_axes = upright_axes(subject.axes[2] if subject else scene_info.up, away)
+    model_axes = upright_axes(subject.axes[2] if subject else scene_info.up, away)
     matrix = np.eye(4)
-    matrix[:3, :3] = upright_axes(file_up).T @ world_axes
+    matrix[:3, :3] = upright_axes(file_up).T @ model_axes
     matrix[:3, 3] = -matrix[:3, :3] @ centre
     return matrix
