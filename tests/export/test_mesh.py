@@ -16,8 +16,8 @@ from raykiln.demo_scene.orrery import orrery
 from raykiln.demo_scene.shapes import Sphere
 from raykiln.demo_scene.tracer import Solid, distance_to, surface_points
 from raykiln.errors import RaykilnError
-from raykiln.export.mesh.volume import BLOCK, Grid, SparseGrid
 from raykiln.octree.npz import write_octree
+from raykiln.outputs.mesh.volume import BLOCK, Grid, SparseGrid
 from tests.export.analytic import AnalyticModel, colour_at
 from tests.trees import ball_tree
 

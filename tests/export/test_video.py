@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from raykiln.errors import RaykilnError
-from raykiln.export.video import write_video
+from raykiln.outputs.video import write_video
 
 COLOURS = [(220, 30, 30), (30, 200, 40), (30, 40, 220), (255, 255, 255), (0, 0, 0)]
 

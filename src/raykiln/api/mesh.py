@@ -9,8 +9,8 @@ import torch
 
 from raykiln.api.load import open_run
 from raykiln.errors import RaykilnError, import_extra
-from raykiln.export.mesh.extract import extract_mesh
-from raykiln.export.mesh.formats import UP_AXES, WRITERS, write_mesh
+from raykiln.outputs.mesh.extract import extract_mesh
+from raykiln.outputs.mesh.formats import UP_AXES, WRITERS, write_mesh
 from raykiln.protocols import Renderer
 from raykiln.settings.mesh import MeshSettings
 

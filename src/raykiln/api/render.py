@@ -10,11 +10,11 @@ from typing import Any
 from raykiln.api.load import load
 from raykiln.data.camera_files import holds_keyframes, read_cameras
 from raykiln.errors import RaykilnError
-from raykiln.export.stills import write_stills
-from raykiln.export.video import write_video
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate
+from raykiln.outputs.stills import write_stills
+from raykiln.outputs.video import write_video
 from raykiln.protocols import Picture, Renderer, SceneInfo
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings, require_drawable

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from raykiln.errors import RaykilnError
-from raykiln.export.mesh.depth_maps import DepthMaps, sight, survey_cameras
-from raykiln.export.mesh.volume import Grid, Key, SparseGrid
 from raykiln.geometry.bounds import Bounds
+from raykiln.outputs.mesh.depth_maps import DepthMaps, sight, survey_cameras
+from raykiln.outputs.mesh.volume import Grid, Key, SparseGrid
 from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raykiln.export.mesh import depth_kernels
 from raykiln.geometry import paths
 from raykiln.geometry.bounds import Bounds, cross_box
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.outputs.mesh import depth_kernels
 from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_ranges

@@ -9,9 +9,9 @@ import math
 import numpy as np
 import torch
 
-from raykiln.export.mesh.depth_maps import DepthMaps, Sighting, sight, survey_cameras
-from raykiln.export.mesh.volume import BLOCK, Grid, SparseGrid
 from raykiln.geometry.bounds import Bounds
+from raykiln.outputs.mesh.depth_maps import DepthMaps, Sighting, sight, survey_cameras
+from raykiln.outputs.mesh.volume import BLOCK, Grid, SparseGrid
 from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from raykiln.errors import RaykilnError
-from raykiln.export.mesh.triangles import Mesh
+from raykiln.outputs.mesh.triangles import Mesh
 from raykiln.runs.files import replacing
 
 _ROWS_AT_ONCE = 1 << 16

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from raykiln.errors import RaykilnError
-from raykiln.export.mesh.density import choose_level, density_volume, survey
-from raykiln.export.mesh.fusion import fused_volume
-from raykiln.export.mesh.paint import paint
-from raykiln.export.mesh.triangles import Mesh, drop_small_pieces, vertex_normals
-from raykiln.export.mesh.volume import Grid
 from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.outputs.mesh.density import choose_level, density_volume, survey
+from raykiln.outputs.mesh.fusion import fused_volume
+from raykiln.outputs.mesh.paint import paint
+from raykiln.outputs.mesh.triangles import Mesh, drop_small_pieces, vertex_normals
+from raykiln.outputs.mesh.volume import Grid
 from raykiln.protocols import Volume
 from raykiln.settings.mesh import MeshSettings
 

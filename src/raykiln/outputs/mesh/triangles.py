@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raykiln.export.mesh.volume import compact
 from raykiln.geometry.bounds import Vector
+from raykiln.outputs.mesh.volume import compact
 
 _CHUNK = 1 << 18
 
