@@ -14,7 +14,10 @@ from raykiln.images import read_image
 
 _SIDE = 1000
 """Of a panel as it is drawn. The picture is then halved, which smooths its lines."""
-_PAPER, _INK, _POINT, _BOX = "#ffffff", "#30343a", "#a9b0b8", "#e0413a"
+_PAPER = "#ffffff"
+_INK = "#30343a"
+_POINT = "#a9b0b8"
+_BOX = "#e0413a"
 _SPLIT_COLOURS = {"train": "#2a6fd6", "val": "#1c9c6b", "test": "#f09a1a"}
 _MAX_POINTS = 6000
 _PHOTOS = 3

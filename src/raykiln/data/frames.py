@@ -22,15 +22,15 @@ def make_frames(
 ) -> tuple[list[Frame], list[str]]:
     """A frame for each view, all of which have an image of `version`; and what was assumed."""
     headers = [read_header(view.images[version]) for view in views]
-    turns, turn_notes = posed_orientations(
+    orientations, orientation_notes = posed_orientations(
         views, version, headers, settings.posed_as, usually_posed_as
     )
     images, size_notes = choose_images(views, version, headers, settings.downscale)
     frames = []
-    for view, name, header, turn, (image, size) in zip(
-        views, name_views(views), headers, turns, images, strict=True
+    for view, name, header, orientation, (image, size) in zip(
+        views, name_views(views), headers, orientations, images, strict=True
     ):
-        camera = _fitted_camera(view, version, header, turn).resized(*size)
+        camera = _fitted_camera(view, version, header, orientation).resized(*size)
         frames.append(
             Frame(
                 name,
@@ -39,12 +39,12 @@ def make_frames(
                 split=view.split or "train",
                 mask=view.mask,
                 mask_marks_ignored=view.mask_marks_ignored,
-                mask_orientation=_mask_orientation(view.mask, header, turn) if view.mask else 1,
+                mask_orientation=_mask_orientation(view.mask, header, orientation),
                 mask_is_alpha=view.mask_is_alpha,
                 has_alpha=header.has_alpha,
             )
         )
-    return frames, turn_notes + size_notes + _resize_notes(views, version, headers)
+    return frames, orientation_notes + size_notes + _resize_notes(views, version, headers)
 
 
 def with_alpha_as_mask(frames: list[Frame]) -> list[Frame]:
@@ -55,10 +55,10 @@ def with_alpha_as_mask(frames: list[Frame]) -> list[Frame]:
     ]
 
 
-def _fitted_camera(view: View, version: int, header: Header, turn: int) -> Camera:
+def _fitted_camera(view: View, version: int, header: Header, orientation: int) -> Camera:
     image = view.images[version]
     source = view.intrinsics.source
-    width, height = turn_size(header.size, turn)
+    width, height = turn_size(header.size, orientation)
     camera = view.intrinsics.camera(view.world_from_camera, (width * version, height * version))
     posed = camera.width, camera.height
     if not same_shape(posed, (width, height)):
@@ -73,7 +73,7 @@ def _fitted_camera(view: View, version: int, header: Header, turn: int) -> Camer
             f"centre at ({camera.cx:g}, {camera.cy:g}). If the image was resized, scale the "
             "intrinsics with it or state the size that they are for."
         )
-    return upright_camera(camera, turn, image)
+    return upright_camera(camera, orientation, image)
 
 
 def _looks_resized(camera: Camera) -> bool:
@@ -82,10 +82,13 @@ def _looks_resized(camera: Camera) -> bool:
     return abs(x - 0.5) > _MAX_OFF_CENTRE and abs(x - y) < _MAX_OFF_CENTRE * x
 
 
-def _mask_orientation(mask: Path, image: Header, turn: int) -> int:
+def _mask_orientation(mask: Path | None, image: Header, posed: int) -> int:
     """A mask with no EXIF tag of its own lies as the posed pixels do, if its size allows."""
+    if mask is None:
+        return 1
     own = read_header(mask, allow_float=True)
-    for orientation in (turn, image.orientation, 1) if own.orientation == 1 else (1,):
+    candidates = (posed, image.orientation, 1) if own.orientation == 1 else (1,)
+    for orientation in candidates:
         if same_shape(turn_size(own.size, orientation), image.size):
             return orientation
     raise RaykilnError(

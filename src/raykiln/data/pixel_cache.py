@@ -1,7 +1,7 @@
 """Decoded tiles in a file, for a data set that is larger than the memory budget.
 
 With B blocks, tile i is number i // B of block i % B. Each block is thus one contiguous read
-that samples all the images evenly. After the blocks come the store's own notes.
+that samples all the images evenly. After the blocks come the store's flags.
 """
 
 import errno
@@ -43,12 +43,12 @@ def _fingerprint(frames: Sequence[Frame], blocks: int) -> str:
 
 
 class PixelCache:
-    def __init__(self, frames: Sequence[Frame], tiles: int, blocks: int, note_bytes: int) -> None:
+    def __init__(self, frames: Sequence[Frame], tiles: int, blocks: int, flag_bytes: int) -> None:
         self.blocks = blocks
         self.block_tiles = -(-tiles // blocks)
         self.path = cache_folder("pixels") / f"{_fingerprint(frames, blocks)}.tiles"
-        self._notes_at = blocks * self.block_tiles * TILE_BYTES
-        self._size = self._notes_at + note_bytes
+        self._flags_at = blocks * self.block_tiles * TILE_BYTES
+        self._size = self._flags_at + flag_bytes
 
     def is_built(self) -> bool:
         return self.path.is_file() and self.path.stat().st_size == self._size
@@ -106,15 +106,15 @@ class PixelCache:
             file.seek((block * self.block_tiles + place) * TILE_BYTES)
             file.write(np.ascontiguousarray(tiles[offset :: self.blocks]).data)
 
-    def write_notes(self, file: BinaryIO, notes: np.ndarray) -> None:
-        file.seek(self._notes_at)
-        file.write(notes.data)
+    def write_flags(self, file: BinaryIO, flags: np.ndarray) -> None:
+        file.seek(self._flags_at)
+        file.write(flags.data)
 
     def read_block(self, file: BinaryIO, block: int, tiles: np.ndarray) -> None:
         self._read(file, block * self.block_tiles * TILE_BYTES, tiles)
 
-    def read_notes(self, file: BinaryIO, notes: np.ndarray) -> None:
-        self._read(file, self._notes_at, notes)
+    def read_flags(self, file: BinaryIO, flags: np.ndarray) -> None:
+        self._read(file, self._flags_at, flags)
 
     def _read(self, file: BinaryIO, offset: int, target: np.ndarray) -> None:
         file.seek(offset)

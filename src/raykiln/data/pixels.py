@@ -1,6 +1,7 @@
 """The pixels of the training views: decoded once, to uint8, within a memory budget."""
 
 import itertools
+import math
 import threading
 from collections.abc import Sequence
 from typing import BinaryIO, TypeVar
@@ -54,16 +55,16 @@ class PixelStore:
         self._layout = TileLayout([frame.camera for frame in self.frames])
         self.tile_count = self._layout.count
         # Whether the subject may be in each tile, then whether each frame has transparency.
-        self._notes = np.zeros(self.tile_count + len(self.frames), bool)
-        self._covered, self._transparent = np.split(self._notes, [self.tile_count])
-        self._largest = int(np.diff(self._layout.starts).max(initial=1))
-        self._decoding_bytes = _DECODING_COPIES * self._largest * TILE_BYTES
+        self._flags = np.zeros(self.tile_count + len(self.frames), bool)
+        self._covered, self._transparent = np.split(self._flags, [self.tile_count])
+        self._largest_frame_tiles = int(np.diff(self._layout.starts).max(initial=1))
+        self._decoding_bytes = _DECODING_COPIES * self._largest_frame_tiles * TILE_BYTES
 
-        least = self._decoding_bytes + self._largest * Tiles.BYTES_EACH
-        if memory_bytes < least:
+        least_bytes = self._decoding_bytes + self._largest_frame_tiles * Tiles.BYTES_EACH
+        if memory_bytes < least_bytes:
             raise RaykilnError(
                 f"--memory is too small to load even one of these images: give at least "
-                f"{-(-least // 10**6)}MB, or raise --downscale."
+                f"{math.ceil(least_bytes / 1e6)}MB, or raise --downscale."
             )
         spare = memory_bytes - self.tile_count * Tiles.BYTES_EACH
         self.is_resident = spare >= self._decoding_bytes
@@ -71,18 +72,18 @@ class PixelStore:
         self._source = self._load(spare) if self.is_resident else self._open_cache(memory_bytes)
         self.has_alpha = bool(self._transparent.any())
 
-    def window(self, turn: int) -> Tiles:
-        """The tiles to train on in a turn, which should last about 0.1 s.
+    def window(self, round_number: int) -> Tiles:
+        """The tiles to train on in a round of steps, which should last about 0.1 s.
 
-        They depend on `turn` alone. The same object comes back until they change; the one before
-        it is then overwritten.
+        They depend on `round_number` alone. The same object comes back until they change; the one
+        before it is then overwritten.
         """
-        return self._source if isinstance(self._source, Tiles) else self._source.at(turn)
+        return self._source if isinstance(self._source, Tiles) else self._source.at(round_number)
 
     def alpha_mask(self, frame_number: int) -> np.ndarray:
         """bool (rows, columns), at [y // 8, x // 8]: whether the subject may be in that tile."""
-        span, grid = self._layout.span(frame_number), self._layout.grid(frame_number)
-        return self._covered[span].reshape(grid)
+        covered = self._covered[self._layout.span(frame_number)]
+        return covered.reshape(self._layout.grid(frame_number))
 
     def close(self) -> None:
         if isinstance(self._source, SlidingWindow):
@@ -99,7 +100,7 @@ class PixelStore:
 
     def _open_cache(self, memory_bytes: int) -> SlidingWindow:
         blocks = block_count(self.tile_count, memory_bytes)
-        cache = PixelCache(self.frames, self.tile_count, blocks, self._notes.nbytes)
+        cache = PixelCache(self.frames, self.tile_count, blocks, self._flags.nbytes)
         note(
             f"The images take {self.tile_count * Tiles.BYTES_EACH / 1e6:,.0f} MB, too much for "
             f"--memory, so they are read from a cache in {cache.path.parent}."
@@ -109,20 +110,22 @@ class PixelStore:
                 with cache.building() as file:
                     self._fill_cache(cache, file, memory_bytes)
             with cache.open() as file:
-                cache.read_notes(file, self._notes)
+                cache.read_flags(file, self._flags)
             return SlidingWindow(cache, self._layout, memory_bytes)
 
     def _fill_cache(self, cache: PixelCache, file: BinaryIO, memory_bytes: int) -> None:
         """A batch of frames at a time, which leaves most of the budget to the decoders."""
-        batch = max(memory_bytes // (1 + _DECODING_COPIES) // (self._largest * TILE_BYTES), 1)
-        buffer = np.empty((batch * self._largest, *TILE_SHAPE), np.uint8)
+        batch = max(
+            memory_bytes // (1 + _DECODING_COPIES) // (self._largest_frame_tiles * TILE_BYTES), 1
+        )
+        buffer = np.empty((batch * self._largest_frame_tiles, *TILE_SHAPE), np.uint8)
         cuts = [*range(0, len(self.frames), batch), len(self.frames)]
         with Bar("Caching images") as bar:
             for start, stop in itertools.pairwise(cuts):
                 first, end = map(int, self._layout.starts[[start, stop]])
                 self._decode(range(start, stop), buffer, memory_bytes - buffer.nbytes, bar)
                 cache.write_tiles(file, first, buffer[: end - first])
-        cache.write_notes(file, self._notes)
+        cache.write_flags(file, self._flags)
 
     def _decode(self, numbers: range, tiles: np.ndarray, spare_bytes: int, bar: Bar) -> None:
         """Fill `tiles` from consecutive frames, decoding as many at once as memory allows."""
@@ -135,13 +138,13 @@ class PixelStore:
             own = tiles[span.start - first : span.stop - first]
             with decoders:
                 cut(read_frame(self.frames[number]), own)
-                self._covered[span], self._transparent[number] = _survey(own)
+                self._covered[span], self._transparent[number] = _tile_flags(own)
             bar.update(number / len(self.frames))
 
         run_parts(decode, len(numbers))
 
 
-def _survey(tiles: np.ndarray) -> tuple[np.ndarray, bool]:
+def _tile_flags(tiles: np.ndarray) -> tuple[np.ndarray, bool]:
     """Which tiles may show the subject, and whether any pixel is transparent."""
     words = tiles.view(_WORD).reshape(-1, TILE * TILE)
     ignored = words == IGNORED_WORD

@@ -11,15 +11,16 @@ LARGE_PIXELS = 2_500_000
 
 
 def best_version(views: list[View]) -> int:
-    """1 if any full-size photo is there; else N for the fullest images_N."""
+    """Which copy to go by: 1 if any full-size photo is there; else N for the fullest images_N."""
     counts = Counter(factor for view in views for factor in view.images)
     return 1 if counts[1] else min(counts, key=lambda n: (-counts[n], n), default=1)
 
 
 def same_shape(first: Size, second: Size) -> bool:
     """Whether one is the other resized, allowing for a pixel of rounding."""
-    (w, h), (big_w, big_h) = sorted((first, second))
-    return abs(w * big_h - h * big_w) <= max(big_w, big_h, 0.005 * w * big_h)
+    (width, height), (big_width, big_height) = sorted((first, second))
+    misfit = abs(width * big_height - height * big_width)
+    return misfit <= max(big_width, big_height, 0.005 * width * big_height)
 
 
 def choose_images(
@@ -46,9 +47,8 @@ def choose_images(
     for copy in sorted(offered, reverse=True):
         if (copy_sizes := _sizes_of_copy(views, copy, headers, copy / version)) is not None:
             paths = [view.images[copy] for view in views]
-            return list(
-                zip(paths, copy_sizes if copy == factor else sizes, strict=True)
-            ), assumptions
+            used_sizes = copy_sizes if copy == factor else sizes
+            return list(zip(paths, used_sizes, strict=True)), assumptions
         assumptions.append(f"images_{copy} is not a complete copy of the photos, so is not used.")
     paths = [view.images[version] for view in views]
     return list(zip(paths, sizes, strict=True)), assumptions

@@ -19,8 +19,8 @@ _MAX_CAMERAS = 256
 _CANDIDATES = 2000
 _CLEARLY_FLATTER = 4
 _FLAT = 2e-4
-_FANNED = 0.02
-"""Mean squares of the sine of an angle: about 1° off a plane, and about 8° off a line."""
+_FANNED = 0.08
+"""Mean squares of the sine of an angle: about 1° off a plane, and about 16° off a line."""
 
 
 def find_up(cameras: Sequence[Camera]) -> Vector:
@@ -48,7 +48,7 @@ def _up_of_rolled(right: np.ndarray, down: np.ndarray, forward: np.ndarray) -> n
         return None
     right_spread, _ = _spread(right)
     # A level walk round a subject keeps the right axes on one line, and so in many planes.
-    is_level_walk = np.linalg.norm(right.mean(0)) > 0.98 and np.linalg.norm(down.mean(0)) < 0.75
+    is_level_walk = np.linalg.norm(right.mean(0)) > 0.95 and np.linalg.norm(down.mean(0)) < 0.85
     up = right.mean(0) if is_level_walk else _best_candidate(right, down)
     for _ in range(3):
         rolled = np.abs(down @ up) < np.abs(right @ up)
@@ -56,9 +56,12 @@ def _up_of_rolled(right: np.ndarray, down: np.ndarray, forward: np.ndarray) -> n
     is_flatter = right_spread[0] > _CLEARLY_FLATTER * spread[0] + _FLAT
     # Both axes of a camera are square to its own line of sight, which proves nothing.
     looks_along = np.abs(forward @ up).mean() > 0.9
-    if not rolled.any() or looks_along or spread[1] < _FANNED or not (is_flatter or is_level_walk):
-        return None
-    return up * _sign(up, right, down, forward, rolled)
+    # Nor do axes that all point one way: they lie in many planes.
+    commoner_spread, _ = _spread(down[rolled] if rolled.mean() > 0.5 else right[~rolled])
+    is_fanned = commoner_spread[1] > _FANNED
+    if rolled.any() and is_fanned and not looks_along and (is_flatter or is_level_walk):
+        return up * _sign(up, right, down, forward, rolled)
+    return None
 
 
 def _spread(axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,8 @@
 """Where a scene is, and the warp that maps all of it into the unit cube.
 
-Three spaces: the data set's *world*; *local* space, where the box is centred and its longest
-side runs from -1 to 1; and the *unit* cube, in which grids live.
+Three spaces: the *world* (in a model, its own space: see placement.py); *local* space, where the
+box is centred and its longest side runs from -1 to 1; and the *unit* cube, in which grids live.
+The warp is the contraction of Mip-NeRF 360 (Barron et al. 2022, eq. 10), with the maximum norm.
 """
 
 import dataclasses
@@ -68,14 +69,14 @@ class Bounds:
 
 
 def reach(local: Tensor) -> Tensor:
-    """(..., 1): how many box radii out a point is; 1 anywhere inside."""
+    """(..., 1): a point's maximum norm, in box radii; but 1 anywhere inside the box."""
     return local.abs().amax(-1, keepdim=True).clamp_min(1)
 
 
 def contract(local: Tensor, shell: float) -> Tensor:
     """Local points to the unit cube. With no shell, those outside land on its faces."""
-    far = reach(local)
-    return local * ((1 + shell - shell / far) / far / (2 + 2 * shell)) + 0.5
+    norm = reach(local)
+    return local * ((1 + shell - shell / norm) / norm / (2 + 2 * shell)) + 0.5
 
 
 def expand(unit: Tensor, shell: float) -> Tensor:
@@ -83,8 +84,8 @@ def expand(unit: Tensor, shell: float) -> Tensor:
     warped = (unit - 0.5) * (2 + 2 * shell)
     if not shell:
         return warped
-    far = reach(warped)
-    return warped * (shell / (1 + shell - far).clamp_min(1e-4) / far)
+    norm = reach(warped)
+    return warped * (shell / (1 + shell - norm).clamp_min(1e-4) / norm)
 
 
 def cross_box(
@@ -92,6 +93,8 @@ def cross_box(
 ) -> tuple[Tensor, Tensor]:
     """Distances (N,) at which rays enter (never before 0) and leave. A miss has leave <= enter."""
     inverse = 1 / torch.where(directions.abs() < 1e-12, 1e-12, directions)
-    first, second = (low - origins) * inverse, (high - origins) * inverse
-    enter = torch.minimum(first, second).amax(-1).clamp_min(0)
-    return enter, torch.maximum(first, second).amin(-1)
+    to_low = (low - origins) * inverse
+    to_high = (high - origins) * inverse
+    enter = torch.minimum(to_low, to_high).amax(-1).clamp_min(0)
+    leave = torch.maximum(to_low, to_high).amin(-1)
+    return enter, leave

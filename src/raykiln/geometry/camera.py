@@ -85,9 +85,17 @@ class Camera:
 
     def resized(self, width: int, height: int) -> Self:
         """The camera of the same picture, stretched to another size."""
-        x, y = width / self.width, height / self.height
-        scaled = {"fx": self.fx * x, "fy": self.fy * y, "cx": self.cx * x, "cy": self.cy * y}
-        return dataclasses.replace(self, width=width, height=height, **scaled)  # type: ignore[arg-type]
+        scale_x = width / self.width
+        scale_y = height / self.height
+        return dataclasses.replace(
+            self,
+            width=width,
+            height=height,
+            fx=self.fx * scale_x,
+            fy=self.fy * scale_y,
+            cx=self.cx * scale_x,
+            cy=self.cy * scale_y,
+        )
 
     def rays(self, device: torch.device | str = "cpu") -> Rays:
         """A ray through the centre of each pixel, row by row."""

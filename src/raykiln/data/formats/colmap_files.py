@@ -34,6 +34,8 @@ MODELS = {
     "EQUIRECTANGULAR": "w h",
 }
 """Each lens model's parameters, in the order of the models' numbers."""
+_OBSERVATION_BYTES = 24
+_TRACK_ELEMENT_BYTES = 8
 
 
 class ColmapCamera(NamedTuple):
@@ -90,7 +92,7 @@ def read_images(path: Path) -> list[ColmapImage]:
             for _ in range(file.count()):
                 image_id, *pose, camera = file.take("<I7di")
                 images.append(ColmapImage(file.name(), camera, pose, image_id))
-                file.skip(24 * file.count())
+                file.skip(_OBSERVATION_BYTES * file.count())
         return images
     expect_observations = False
     for line_number, line in _lines(path):
@@ -114,19 +116,20 @@ def read_points(path: Path) -> ColmapPoints:
             for _ in range(file.count()):
                 *point, track_length = file.take("<8x3d3xdQ")
                 table.extend((*point, track_length))
-                tracks.frombytes(file.read(8 * track_length))
+                tracks.frombytes(file.read(_TRACK_ELEMENT_BYTES * track_length))
         image_ids = np.frombuffer(tracks, "<u4")[::2]
     else:
         for line_number, line in _lines(path):
             with _expecting("POINT3D_ID X Y Z R G B ERROR and a track", path, line_number):
                 _, x, y, z, *rest = line.split()
-                error = rest[3] if len(rest) > 3 else -1
-                seen_by = rest[4::2]
+                error, *track = rest[3:] or ["-1"]  # after the colour
+                seen_by = track[::2]
                 table.extend(map(float, (x, y, z, error, len(seen_by))))
                 tracks.extend(map(int, seen_by))
         image_ids = np.asarray(tracks)
-    rows = np.asarray(table).reshape(-1, 5)
-    return ColmapPoints(rows[:, :3], rows[:, 3], rows[:, 4].astype(np.int64), image_ids)
+    *position, errors, track_lengths = np.asarray(table).reshape(-1, 5).T
+    positions = np.stack(position, axis=1)
+    return ColmapPoints(positions, errors, track_lengths.astype(np.int64), image_ids)
 
 
 def _camera(model: str, width: int, height: int, values: Sequence[float]) -> ColmapCamera:

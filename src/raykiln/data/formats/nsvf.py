@@ -78,7 +78,7 @@ def _box(finder: Finder) -> Bounds | None:
     if path is None:
         return None
     numbers = np.array(_numbers(path))
-    low, high, voxel = numbers[:3], numbers[3:6], numbers[6:]
+    low, high, voxel = np.split(numbers, [3, 6])
     if len(numbers) not in (6, 7) or not np.isfinite(numbers).all() or (low >= high).any():
         raise RaykilnError(f"{path} must hold the box's low x, y, z and then its high x, y, z.")
     # The box runs through the centres of the outer voxels.

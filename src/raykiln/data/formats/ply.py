@@ -40,7 +40,9 @@ def read_ply_points(path: Path) -> np.ndarray:
 
 def _read_header(file: BinaryIO) -> tuple[str, int, np.dtype]:
     """The encoding, and the count and layout of the vertices, which must come first."""
-    encoding, elements, columns = "", [], []
+    encoding = ""
+    elements = []
+    columns = []
     for _ in range(_MAX_HEADER_LINES):
         match file.readline(1000).decode("latin-1").split():
             case ["format", encoding, _]:
