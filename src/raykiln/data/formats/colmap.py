@@ -137,6 +137,8 @@ def _points(model: Path, finder: Finder) -> tuple[np.ndarray | None, dict[int, n
     if path is None:
         return None, {}
     points = colmap_files.read_points(path)
+    if not len(points.positions):  # as in a model that was written from known poses
+        return None, {}
     kept = points.track_lengths > 2  # a false match between two images still makes a point
     if kept.sum() < _ENOUGH_POINTS:
         kept[:] = True

@@ -34,6 +34,11 @@ def read_ply_points(path: Path) -> np.ndarray:
         return np.stack([table[axis] for axis in "xyz"], axis=1).astype(np.float64)
     except OSError as error:
         raise RaykilnError(f"Cannot read {path}: {error.strerror}.") from error
+    except EOFError as error:
+        raise RaykilnError(
+            f"{path} has no PLY header: ASCII lines that end in a line feed, and list the "
+            "vertices first."
+        ) from error
     except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise RaykilnError(f"{path} is cut short, or is not a PLY point cloud.") from error
 
@@ -54,4 +59,4 @@ def _read_header(file: BinaryIO) -> tuple[str, int, np.dtype]:
             case ["end_header"] if elements and elements[0][0] == "vertex":
                 record = np.dtype(columns).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[arg-type]
                 return encoding, elements[0][1], record
-    raise ValueError("there is no header")
+    raise EOFError
