@@ -77,13 +77,6 @@ def test_a_byte_order_mark_crlf_and_comments(tmp_path):
     assert_same_rays(cameras_of(read(tmp_path)), ring())
 
 
-def test_the_comma_that_deleting_a_last_frame_leaves(tmp_path):
-    path = write_transforms(tmp_path, transforms_document(note="a, ]")) / "transforms.json"
-    path.write_text(path.read_text().replace("}\n ]\n}", "}, // p9 was here\n ],\n}"))
-    assert "p9 was here" in path.read_text()
-    assert_same_rays(cameras_of(read(tmp_path)), ring())
-
-
 def test_accents_as_macos_writes_them(tmp_path):
     document = transforms_document()
     document["frames"][0]["file_path"] = "images/café.png"

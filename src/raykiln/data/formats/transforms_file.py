@@ -18,9 +18,7 @@ from raykiln.runs.files import parse_json, read_text
 
 Fields = Mapping[str, Any]
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _NERFSTUDIO_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
 _OPENCV_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 _UNSUPPORTED_TERMS = ("s1", "s2", "s3", "s4", "sx1", "sy1")
@@ -42,12 +40,8 @@ class Entry:
 
 
 def read_document(path: Path) -> Fields:
-    """The file's top-level object.
-
-    Comments are allowed, as in instant-ngp. So is the comma that deleting a last frame leaves.
-    """
-    text = _STRING_OR_COMMENT.sub(_blank_unless_string, read_text(path))
-    document = parse_json(_STRING_OR_LAST_COMMA.sub(_blank_unless_string, text), path)
+    """The file's top-level object. Comments are allowed, as in instant-ngp."""
+    document = parse_json(_STRING_OR_COMMENT.sub(_blank_comment, read_text(path)), path)
     if not isinstance(document, dict):
         raise RaykilnError(f'{path} must hold a JSON object with a list of "frames".')
     return document
@@ -93,7 +87,7 @@ def number(fields: Fields, key: str, source: str) -> float | None:
     raise RaykilnError(f'{source}: "{key}" must be a finite number, not {value!r:.40}.')
 
 
-def _blank_unless_string(match: re.Match[str]) -> str:
+def _blank_comment(match: re.Match[str]) -> str:
     """Keeps the line and column of all that follows, for messages."""
     return match[0] if match[0].startswith('"') else re.sub(r"[^\n]", " ", match[0])
 
