@@ -17,6 +17,8 @@ _MAX_RATIO = 0.8
 """Of the distances to the nearest and the second nearest descriptor."""
 _MAX_DISTANCE = 0.7
 _BRIDGES_PER_GROUP = 12
+_QUERIES_AT_ONCE = 256
+"""Their cosines stay in the cache. A whole table of 8,000 by 8,000 would take 256 MB."""
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -73,18 +75,35 @@ def bridging_pairs(alike: np.ndarray, linked: Iterable[Pair], tried: Iterable[Pa
 
 
 def match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(matches, 2): descriptors that are each other's nearest, and clearly so."""
+    """(matches, 2): descriptors that are each other's nearest, and pass Lowe's ratio test."""
     if min(len(first), len(second)) < 2:
         return np.empty((0, 2), np.uint32)
-    cosines = unit_rows(first) @ unit_rows(second).T
-    rows, best = np.arange(len(first)), cosines.argmax(1)
-    top = cosines[rows, best]
-    mutual = top >= cosines.max(0)[best]
-    cosines[rows, best] = -1
-    nearest, runner_up = np.arccos(np.minimum([top, cosines.max(1)], 1))
-    kept = np.flatnonzero(mutual & (nearest < _MAX_RATIO * runner_up) & (nearest < _MAX_DISTANCE))
-    kept = kept[np.unique(best[kept], return_index=True)[1]]  # twins tie for nearest
-    return np.column_stack([kept, best[kept]]).astype(np.uint32)
+    first = unit_rows(first)
+    second = unit_rows(second)
+    nearest, distance, next_distance = _two_nearest(first, second)
+    kept = np.flatnonzero((distance < _MAX_RATIO * next_distance) & (distance < _MAX_DISTANCE))
+    # Few pass, so looking back from those alone costs little.
+    back, _, _ = _two_nearest(second[nearest[kept]], first)
+    kept = kept[back == kept]
+    return np.column_stack([kept, nearest[kept]]).astype(np.uint32)
+
+
+def _two_nearest(
+    queries: np.ndarray, candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each query's nearest candidate, the angle to it, and the angle to the second nearest."""
+    nearest = np.empty(len(queries), np.intp)
+    largest = np.empty((2, len(queries)), np.float32)
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        part = slice(start, start + _QUERIES_AT_ONCE)
+        cosines = queries[part] @ candidates.T
+        rows = np.arange(len(cosines))
+        nearest[part] = cosines.argmax(1)
+        largest[0, part] = cosines[rows, nearest[part]]
+        cosines[rows, nearest[part]] = -1
+        largest[1, part] = cosines.max(1)
+    distance, next_distance = np.arccos(np.minimum(largest, 1))
+    return nearest, distance, next_distance
 
 
 def _sums_by_word(vectors: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
