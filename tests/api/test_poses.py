@@ -70,7 +70,7 @@ def test_the_true_cameras_are_found(run):
 
 
 def test_a_finished_result_is_reused_and_says_what_was_left_out(photos, run, capsys, monkeypatch):
-    monkeypatch.setattr("raykiln.api.poses.run_job", None)
+    monkeypatch.setattr("raykiln.api.poses.reconstruct", None)
     assert ensure_posed(photos, run) == run / "poses"
     assert main(["poses", str(photos), "--out", str(run / "poses"), "--json"]) == 0
     out, err = capsys.readouterr()

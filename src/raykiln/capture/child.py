@@ -28,7 +28,7 @@ def run_job(job: Job, log: Path) -> None:
     # The worker gives each of its threads a pair of photos, so BLAS must start none of its own.
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with (
-        log.open("wb") as errors,
+        log.open("ab") as errors,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as child,
     ):
         try:

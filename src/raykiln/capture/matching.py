@@ -1,7 +1,8 @@
 """Which photos to compare, and which of their features match. Plain NumPy.
 
 Comparing every pair is quadratic, and comparing neighbours by name needs ordered photos. So each
-photo is summed up in one vector (VLAD), and is compared only with those most like it.
+photo is summed up in one vector (VLAD; Jégou et al. 2010), and is compared only with those most
+like it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -26,7 +27,7 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def likeness(descriptors: Sequence[np.ndarray]) -> np.ndarray:
+def similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
     """(photos, photos), from each photo's descriptors (features, 128). Higher is more alike."""
     stride = sum(map(len, descriptors)) // _VOCABULARY_SAMPLE + 1
     sample = unit_rows(np.concatenate([each[::stride] for each in descriptors]))
@@ -45,30 +46,32 @@ def likeness(descriptors: Sequence[np.ndarray]) -> np.ndarray:
     return summaries @ summaries.T
 
 
-def likely_pairs(alike: np.ndarray, neighbours: int) -> set[Pair]:
-    """Each photo with those most like it, and with the next by name."""
-    nearest = np.argsort(-alike, axis=1)[:, : neighbours + 1].tolist()
-    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if a != b}
-    return pairs | successive_pairs(len(alike), reach=1)
+def best_pairs(scores: np.ndarray, count: int, photos: Iterable[int] | None = None) -> set[Pair]:
+    """Each photo, or each of `photos`, with the `count` others that score highest with it."""
+    pairs = set()
+    for a in range(len(scores)) if photos is None else photos:
+        others = [b for b in np.argsort(-scores[a])[: count + 1].tolist() if b != a]
+        pairs |= {(min(a, b), max(a, b)) for b in others[:count]}
+    return pairs
 
 
 def successive_pairs(count: int, reach: int) -> set[Pair]:
     return {(a, b) for a in range(count) for b in range(a + 1, min(a + reach + 1, count))}
 
 
-def bridging_pairs(alike: np.ndarray, linked: Iterable[Pair], tried: Iterable[Pair]) -> set[Pair]:
+def bridging_pairs(similar: np.ndarray, linked: Iterable[Pair], tried: Iterable[Pair]) -> set[Pair]:
     """The likeliest untried pairs between groups of photos that no link joins yet."""
-    groups = np.arange(len(alike))
+    groups = np.arange(len(similar))
     for a, b in linked:
         groups[groups == groups[a]] = groups[b]
-    scores = np.where(groups[:, None] == groups, -np.inf, alike)
+    scores = np.where(groups[:, None] == groups, -np.inf, similar)
     for a, b in tried:
         scores[a, b] = scores[b, a] = -np.inf
     pairs = set()
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
         best = np.argsort(-scores[members], axis=None)[:_BRIDGES_PER_GROUP]
-        for a, b in zip(members[best // len(alike)], best % len(alike), strict=True):
+        for a, b in zip(members[best // len(similar)], best % len(similar), strict=True):
             if scores[a, b] > -np.inf:
                 pairs.add((int(min(a, b)), int(max(a, b))))
     return pairs

@@ -8,26 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from raykiln.capture.hdr import HDR_TRANSFERS, tone_map
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.images import write_image
 from raykiln.runtime.progress import track
 
 SUFFIXES = (
-    ".mp4",
-    ".mov",
-    ".m4v",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".mts",
-    ".m2ts",
-    ".mpg",
-    ".wmv",
-    ".3gp",
+    *(".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mxf"),
+    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg"),
 )
 
 # Named, because FFmpeg also reads playlists, which point at other files and at the network.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf"
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,mxf"
 _JUDGED_SIDE = 640
 
 
@@ -35,10 +27,17 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
-def extract_frames(video: Path, folder: Path, count: int) -> list[Path]:
-    """Write the sharpest frame of each of `count` stretches, upright, named by its number."""
+def count_frames(video: Path) -> int:
     with _opened(video) as (container, stream):
         total = sum(1 for packet in container.demux(stream) if packet.size)
+    if not total:
+        raise RaykilnError(f"{video} has no frames.")
+    return total
+
+
+def extract_frames(video: Path, folder: Path, count: int) -> list[Path]:
+    """Write the sharpest frame of each of `count` stretches, upright, named by its number."""
+    total = count_frames(video)
     written = []
     with _opened(video) as (container, stream):
         stream.codec_context.thread_type = "AUTO"
@@ -74,5 +73,22 @@ def _sharpness(frame: Any) -> float:
 
 
 def _as_shown(frame: Any, pixel_aspect: float) -> np.ndarray:
-    pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * pixel_aspect))
-    return np.rot90(pixels, round(frame.rotation / 90))
+    """uint8 sRGB (H, W, 3), as a player shows it."""
+    width = round(frame.width * pixel_aspect)
+    if frame.color_trc in HDR_TRANSFERS:
+        signal = frame.to_ndarray(format="rgb48le", width=width)
+        pixels = tone_map(signal, frame.color_trc, frame.color_primaries)
+    else:
+        pixels = frame.to_ndarray(format="rgb24", width=width)
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return pixels if matrix is None else _displayed(pixels, np.frombuffer(matrix, np.int32))
+
+
+def _displayed(pixels: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Turn or mirror by FFmpeg's display matrix, which takes the row (x, y, 1) to the screen."""
+    axes = matrix.reshape(3, 3)[:2, :2].astype(float)
+    if abs(axes[0, 1]) > abs(axes[0, 0]):  # x runs up or down the screen
+        pixels = pixels.swapaxes(0, 1)
+        axes = axes[::-1]
+    rightward, downward = np.where(axes.diagonal() < 0, -1, 1)
+    return pixels[::downward, ::rightward]

@@ -1,106 +1,111 @@
-"""Structure from motion with pycolmap. Run as a program, on a Job saved as JSON."""
+"""Structure from motion with pycolmap. Run as a program, on a Job saved as JSON.
 
-import itertools
+It starts cheaply, and spends more only while photos are left out, and only near those. Features,
+links and models are all kept in the job's scratch folder, so a second run skips what is done.
+"""
+
 import json
-import math
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pycolmap
 
-from raykiln.capture.features import extract_features
-from raykiln.capture.job import Job, report
+from raykiln.capture.features import copy_without_features, extract_features
+from raykiln.capture.folding import is_folded, opposed, unfold
+from raykiln.capture.job import Job
 from raykiln.capture.links import Links
-from raykiln.capture.matching import Pair, successive_pairs
+from raykiln.capture.mapping import Attempt, place_cameras, refine, save_model
+from raykiln.capture.matching import best_pairs, successive_pairs
 
-_WIDEST_MATCH = math.radians(100)
-"""SIFT does not know a surface again from so far round."""
-_ORDERED_SHARE = 0.8
-_MANY_PHOTOS = 20
-"""So many from one camera pin down its principal point."""
+_NEIGHBOURS = 10
+_THOROUGH_NEIGHBOURS = 30
+_FINE_NEIGHBOURS = 3
+"""A pair of photos with fine features takes twenty times as long to match."""
+_LAST_NEIGHBOURS = 15
+_WORTH_GROWING = 0.7
+"""A model with a smaller fraction of the photos may have had a poor start, so is begun anew."""
+_MORE = "Placing more cameras"
+
+
+class Search:
+    """The best model so far, and the ways to a better one."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        database = Path(job.scratch) / "first.db"
+        extract_features(job, database, fine=job.thorough)
+        self.links = Links(database, job.threads)
+        neighbours = _THOROUGH_NEIGHBOURS if job.thorough else _NEIGHBOURS
+        self.links.compare(best_pairs(self.links.similarity, neighbours) | self._in_order(1))
+        self.links.bridge()
+        self.model: Any = None
+
+    @property
+    def left_out(self) -> set[int]:
+        return set(range(len(self.links.names))) - self.links.placed(self.model)
+
+    def place(self, attempt: Attempt) -> None:
+        """Keep what this attempt gives if it places more photos."""
+        links = self.links
+        if not links.inliers()[sorted(self.left_out)].any():
+            return
+        placed = len(links.placed(self.model))
+        grows = placed >= _WORTH_GROWING * len(links.names) or attempt.structureless
+        model = place_cameras(self.job, links, attempt, self.model if grows else None)
+        if model and is_folded(model, links):
+            model = unfold(self.job, links, model, attempt)
+        if len(links.placed(model)) > placed:
+            self.model = model
+
+    def find_finer_features(self) -> None:
+        """For the photos that are left out, and for those that they may be placed from."""
+        coarse = self.links
+        left_out = self.left_out
+        near = best_pairs(coarse.similarity, _FINE_NEIGHBOURS, left_out)
+        strongest = best_pairs(coarse.inliers(), _FINE_NEIGHBOURS)
+        near |= {pair for pair in strongest | self._in_order(2) if left_out.intersection(pair)}
+        chosen = {photo for pair in near for photo in pair}
+        database = Path(self.job.scratch) / "fine.db"
+        if not database.exists():
+            image_ids = [coarse.image_ids[photo] for photo in chosen]
+            copy_without_features(coarse.database, database, image_ids)
+        extract_features(self.job, database, fine=True)
+        self.links = Links(database, self.job.threads)
+        cheap = {pair for pair in coarse.matches if not chosen.issuperset(pair)}
+        self.links.compare(cheap | near | strongest | self._in_order(1))
+        self.links.bridge()
+        self._discard_opposed()
+
+    def compare_more_pairs(self) -> None:
+        self.links.compare(best_pairs(self.links.similarity, _LAST_NEIGHBOURS, self.left_out))
+
+    def _discard_opposed(self) -> None:
+        """Links that were made anew must not fold what has been unfolded."""
+        if any(Path(self.job.scratch).glob("*-unfolded")):
+            self.links.discard(opposed(self.model, self.links, self.links.matches))
+
+    def _in_order(self, reach: int) -> set[tuple[int, int]]:
+        return successive_pairs(len(self.links.names), reach)
 
 
 def main(job: Job) -> None:
     pycolmap.set_random_seed(0)
-    database = Path(job.scratch) / "features.db"
-    extract_features(job, database)
-    links = Links(database, job.threads)
-    links.compare_likely(neighbours=30 if job.thorough else 10)
-    model = place_cameras(job, links, links.geometries, "Placing cameras")
-    if model is None:
-        return
-    if is_folded(model, links):
-        model = unfold(job, links, model)
-    refine(job, model)
-    model.write(job.model)
-
-
-def place_cameras(job: Job, links: Links, pairs: Iterable[Pair], stage: str) -> Any:
-    """The largest model that the links between `pairs` give, or None."""
-    links.save(pairs)
-    options = pycolmap.IncrementalPipelineOptions(
-        num_threads=job.threads, random_seed=0, min_model_size=3, max_num_models=10
-    )
-    # Adjust seldom and roughly on the way. `refine` does it properly, once, at the end.
-    options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
-    options.ba_local_max_num_iterations, options.ba_local_max_refinements = 8, 1
-    options.ba_global_max_num_iterations, options.ba_global_max_refinements = 20, 2
-    options.ba_local_function_tolerance = options.ba_global_function_tolerance = 1e-3
-    placed = itertools.count(3)
-    report(stage, 0)
-    models = pycolmap.incremental_mapping(
-        links.database,
-        job.images,
-        Path(job.scratch) / "models",
-        options,
-        next_image_callback=lambda: report(stage, min(next(placed) / job.image_count, 1)),
-    )
-    return max(models.values(), key=lambda model: model.num_reg_images(), default=None)
-
-
-def is_folded(model: Any, links: Links) -> bool:
-    """Whether photos that were taken in order jump to the far side of the subject.
-
-    That happens where two sides look alike, as on a can with its label printed twice.
-    """
-    steps = successive_pairs(len(links.image_ids), reach=1)
-    linked = steps & links.firm()
-    return len(linked) >= _ORDERED_SHARE * len(steps) and bool(opposed(model, links, linked))
-
-
-def unfold(job: Job, links: Links, folded: Any) -> Any:
-    """Trust the photos' order first. Then close loops, with the links that agree with it."""
-    nearby = successive_pairs(len(links.image_ids), reach=4)
-    links.compare(nearby)
-    chain = place_cameras(job, links, nearby, "Telling like sides apart")
-    if chain is None or chain.num_reg_images() < _ORDERED_SHARE * folded.num_reg_images():
-        return folded
-    agreeing = links.geometries.keys() - opposed(chain, links, links.geometries)
-    return place_cameras(job, links, agreeing, "Placing cameras") or chain
-
-
-def opposed(model: Any, links: Links, pairs: Iterable[Pair]) -> set[Pair]:
-    """The pairs whose cameras, in `model`, are turned too far apart to truly match."""
-    placed = set(model.reg_image_ids())
-    turns = {
-        number: model.image(image_id).cam_from_world().rotation
-        for number, image_id in enumerate(links.image_ids)
-        if image_id in placed
-    }
-    known = ((a, b) for a, b in pairs if a in turns and b in turns)
-    return {(a, b) for a, b in known if turns[a].angle_to(turns[b]) > _WIDEST_MATCH}
-
-
-def refine(job: Job, model: Any) -> None:
-    report("Refining", 0)
-    options = pycolmap.BundleAdjustmentOptions(print_summary=False)
-    options.refine_principal_point = min(map(len, job.cameras)) >= _MANY_PHOTOS
-    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
-    solver = options.ceres.solver_options
-    solver.num_threads, solver.max_num_iterations, solver.function_tolerance = job.threads, 30, 1e-5
-    pycolmap.bundle_adjustment(model, options)
+    search = Search(job)
+    search.place(Attempt("first"))
+    if search.left_out and not job.thorough:
+        search.find_finer_features()
+        search.place(Attempt("fine", _MORE))
+    if search.left_out:
+        search.place(Attempt("lenient", _MORE, lenient=True))
+    if search.left_out:
+        search.compare_more_pairs()
+        search.place(Attempt("more-pairs", _MORE, lenient=True))
+    if search.left_out and search.model:
+        search.place(Attempt("structureless", _MORE, lenient=True, structureless=True))
+    if search.model:
+        refine(job, search.model)
+        save_model(search.model, Path(job.model))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ class Poses(Command, PosesSettings):
     """Find the camera poses of photos or a video, and write a COLMAP data set."""
 
     source: tyro.conf.Positional[Path]
-    """A folder of photos, in any order, or a video."""
+    """A video, or a folder of photos or videos."""
     out: Path
     """The folder for the data set."""
 

@@ -39,7 +39,7 @@ def make_frames(
                 split=view.split or "train",
                 mask=view.mask,
                 mask_marks_ignored=view.mask_marks_ignored,
-                mask_orientation=_mask_orientation(view.mask, header, orientation),
+                mask_orientation=mask_orientation(view.mask, header, orientation),
                 mask_is_alpha=view.mask_is_alpha,
                 has_alpha=header.has_alpha,
             )
@@ -82,7 +82,7 @@ def _looks_resized(camera: Camera) -> bool:
     return abs(x - 0.5) > _MAX_OFF_CENTRE and abs(x - y) < _MAX_OFF_CENTRE * x
 
 
-def _mask_orientation(mask: Path | None, image: Header, posed: int) -> int:
+def mask_orientation(mask: Path | None, image: Header, posed: int) -> int:
     """A mask with no EXIF tag of its own lies as the posed pixels do, if its size allows."""
     if mask is None:
         return 1

@@ -12,7 +12,7 @@ _MASK_FOLDER = re.compile(r"(?:(?P<photos>.+)[_-]|_)?masks?(?:_(?P<factor>[1-9]\
 """masks, mask, masks_2; and images_masks, beside the folder images."""
 _MASK_STEM = re.compile(r"(?P<before>.+)[._-]mask|(?:dynamic_)?mask[_-](?P<after>.+)")
 """0.jpg.mask (RealityScan), 0_mask (Metashape), mask_0, and dynamic_mask_0 (instant-ngp)."""
-_PHOTO_FOLDERS = ("images", "image", "photos", "frames", "input", "rgb")
+PHOTO_FOLDERS = ("images", "image", "photos", "frames", "input", "rgb")
 
 
 class Mask(NamedTuple):
@@ -75,7 +75,7 @@ class MaskFinder:
         parts = photo_folder.relative_to(root).parts
         holders = [(root.joinpath(*parts[:n]), parts[n:]) for n in range(len(parts), -1, -1)]
         outer = root.absolute()
-        if folded(outer.name) in _PHOTO_FOLDERS:
+        if folded(outer.name) in PHOTO_FOLDERS:
             holders.append((outer.parent, (outer.name, *parts)))
         return holders
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from raykiln.settings.values import require_choices, require_range
 
-MIN_PHOTOS, MAX_PHOTOS = 3, 2000
+MIN_PHOTOS = 3
+MAX_PHOTOS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +16,7 @@ class PosesSettings:
     lens: Literal["ordinary", "fisheye"] = "ordinary"
     """Choose fisheye for an action camera, in whose pictures straight lines bend."""
     thorough: bool = False
-    """Look for finer features and compare more pairs of photos. Several times slower."""
+    """Give every photo fine features and many pairs, not only those left out. Much slower."""
 
     def __post_init__(self) -> None:
         require_choices(self)
