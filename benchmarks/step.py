@@ -3,7 +3,7 @@
 python benchmarks/step.py DATA_ROOT/lego [--seconds 120] [--keep RUN]
 
 The phases are timed over the second half of a run. The fused kernel is then taken apart: its
-pieces run alone on the last rays, and share out its time.
+pieces run alone on the last rays, and fraction out its time.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from raykiln.methods.ngp.method import GridModel
 from raykiln.ops.composite import composite
 from raykiln.ops.cpu import fused, hashgrid
 from raykiln.ops.cpu.jit import array, kernel
-from raykiln.ops.cpu.mlp import forward_tile, new_network
+from raykiln.ops.cpu.mlp import forward_chunk, new_network
 from raykiln.ops.march import march
 from raykiln.runtime.threads import run_parts, thread_count
 from raykiln.training.loop import Trainer
@@ -91,7 +91,7 @@ def take_apart(model, batches):
 
     def forward(batch):
         spans = whole_spans(len(batch.jitter), "cpu")
-        with patch.object(fused, "_RENDER_CHUNK", -(-len(spans) // thread_count())):
+        with patch.object(fused, "_RAYS_PER_TASK", -(-len(spans) // thread_count())):
             path.render(model._local(batch.rays), batch.jitter, spans, *model.pace)
 
     points = [visited_points(model, batch) for batch in batches]
@@ -113,30 +113,30 @@ def take_apart(model, batches):
 
 
 def network_seconds(weights, widths):
-    """For each row, with its tile in cache as it is in the fused kernel."""
-    tiles, networks = 2000, [new_network(weights, widths) for _ in range(thread_count())]
+    """For each row, with its chunk in cache as it is in the fused kernel."""
+    chunks, networks = 2000, [new_network(weights, widths) for _ in range(thread_count())]
     seconds = seconds_of(
-        lambda _: run_parts(lambda part: _repeat(networks[part], tiles), len(networks)), [None]
+        lambda _: run_parts(lambda part: _repeat(networks[part], chunks), len(networks)), [None]
     )
-    return seconds / (tiles * hashgrid.TILE * len(networks))
+    return seconds / (chunks * hashgrid.CHUNK * len(networks))
 
 
 @kernel
-def _repeat(network, tiles):
-    for _ in range(tiles):
-        forward_tile(network, hashgrid.TILE)
+def _repeat(network, chunks):
+    for _ in range(chunks):
+        forward_chunk(network, hashgrid.CHUNK)
 
 
 def report(times, model, batches):
     spent = {name: sum(calls[len(calls) // 2 :]) for name, calls in times.items()}
     step = spent["round"] / (len(times["gradients"]) / 2)
-    share = {name: seconds / spent["round"] for name, seconds in spent.items()}
+    fraction = {name: seconds / spent["round"] for name, seconds in spent.items()}
     alone, work = take_apart(model, batches)
     alone["backward"] = alone["gradients"] - alone["forward"]
     alone["marching"] = alone["forward"] - alone["look-ups"] - alone["networks"]
-    share |= {name: share["gradients"] * alone[name] / alone["gradients"] for name in alone}
+    fraction |= {name: fraction["gradients"] * alone[name] / alone["gradients"] for name in alone}
     table, flops = array(model.field.table).nbytes, limits.flops()
-    alone["update"], work["update"] = share["update"] * step, 2 * SWEPT_ARRAYS * table
+    alone["update"], work["update"] = fraction["update"] * step, 2 * SWEPT_ARRAYS * table
     rows = {
         "look-ups": ("Hash look-ups", limits.random_loads(table), 1e6, "M loads/s"),
         "networks": ("Networks, forward", flops, 1e9, "GFLOP/s"),
@@ -147,7 +147,7 @@ def report(times, model, batches):
     }
     print(f"A step of {len(batches[-1].jitter)} rays takes {1000 * step:.0f} ms.")
     for name, (title, *yardstick) in rows.items():
-        line = f"{title:<28}{share[name]:>4.0%}"
+        line = f"{title:<28}{fraction[name]:>4.0%}"
         if yardstick:
             limit, scale, unit = yardstick
             line += f"{work[name] / alone[name] / scale:>8.1f} of {limit / scale:.1f} {unit}"

@@ -20,13 +20,13 @@ from raykiln.geometry.camera import Camera, Rays
 from raykiln.octree.renderer import OctreeRenderer, view_of
 from raykiln.octree.sight import pixels_across
 from raykiln.octree.surroundings import behind, in_front
-from raykiln.ops.trace_descend import GOAL_WIDTH
+from raykiln.ops.trace_descend import TARGET_WIDTH
 from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_parts, thread_count
 
 RAYS_PER_TILE = TILE * TILE
-BYTES_PER_TILE = RAYS_PER_TILE * (3 * 4 + GOAL_WIDTH * 2) + 3 * 4
+BYTES_PER_TILE = RAYS_PER_TILE * (3 * 4 + TARGET_WIDTH * 2) + 3 * 4
 
 _PROBES = [row * TILE + column for row in (1, 6) for column in (1, 6)]
 _PATCH = 4 * TILE
@@ -43,7 +43,7 @@ class Goals:
     directions: Tensor
     """(T, 64, 3)"""
     values: Tensor
-    """float16 (T, 64, GOAL_WIDTH)"""
+    """float16 (T, 64, TARGET_WIDTH)"""
     has_alpha: bool
     """Whether the photos say how opaque each ray is."""
 
@@ -80,7 +80,7 @@ def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: 
     quota = max(most_tiles // len(frames), 1)
     room = sum(min(TileLayout([frame.camera]).count, quota) for frame in frames)
     origins, directions = torch.empty(room, 3), torch.empty(room, RAYS_PER_TILE, 3)
-    values = torch.empty(room, RAYS_PER_TILE, GOAL_WIDTH, dtype=torch.float16)
+    values = torch.empty(room, RAYS_PER_TILE, TARGET_WIDTH, dtype=torch.float16)
     random, count, has_alpha = np.random.default_rng(0), 0, False
     for first in track(range(0, len(frames), thread_count()), label):
         batch = frames[first : first + thread_count()]
@@ -92,7 +92,7 @@ def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: 
             words = image.view(np.uint32).ravel().take(pixels.ravel())
             rgba = torch.from_numpy(words.view(np.uint8).reshape(-1, 4))
             goals = _goals(stage, _rays(origins[span], directions[span]), rgba)
-            values[span] = goals.view(-1, RAYS_PER_TILE, GOAL_WIDTH)
+            values[span] = goals.view(-1, RAYS_PER_TILE, TARGET_WIDTH)
             has_alpha = has_alpha or bool(((rgba[:, 3] < 255) & ~is_ignored(rgba)).any())
             count = span.stop
     return Goals(origins[:count], directions[:count], values[:count], has_alpha)

@@ -1,5 +1,8 @@
 """Sparse Adam: a value whose gradient is zero is left alone, and so are its moments.
 
+Kingma and Ba, "Adam" (2015); skipping zero gradients is from Müller et al., "Instant Neural
+Graphics Primitives" (2022).
+
 `moments` is (2, ...): the mean gradient and its mean square. With a `beta1` of 0 there is no mean
 to keep, and it is (1, ...).
 """

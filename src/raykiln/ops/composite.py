@@ -1,4 +1,7 @@
-"""Compositing: the share of its ray that each sample takes."""
+"""Compositing: how much each sample adds to its ray.
+
+This is the quadrature of Mildenhall et al., "NeRF" (2020), equation 3.
+"""
 
 import torch
 from torch import Tensor
@@ -11,7 +14,7 @@ def composite(alphas: Tensor, offsets: Tensor, stop: float, backend: Backend) ->
     """Weights (N,) = transmittance × alpha, for rays packed by `offsets` (R + 1,).
 
     The sample that would take a ray's transmittance below `stop` closes the ray: it counts as
-    opaque, so no light is lost to stopping early. Differentiable in `alphas` (N,).
+    opaque, so the weights still sum to 1. Differentiable in `alphas` (N,).
     """
     check("alphas", alphas, (None,))
     check("offsets", offsets, (None,), torch.int64)

@@ -1,7 +1,7 @@
 """Drawing training rays: choose 8×8 tiles by their error, pick a pixel in each, and cast its ray.
 
 A pixel is picked more often on an edge, which is where a model's errors are. Its contrast is the
-sum of its differences from its four neighbours, with the tile mirrored at its rim, and its chance
+sum of its differences from its four neighbours, with the tile mirrored at its rim, and its weight
 is that plus a floor. All are whole numbers, so the twins agree exactly.
 """
 
@@ -18,18 +18,18 @@ from raykiln.runtime.devices import Backend
 
 SIDE = 8
 AREA = SIDE * SIDE
-FLOOR_SHARE = 0.3125
-"""Of the tile's mean contrast."""
-LEAST_CHANCE = 8
+CONTRAST_FLOOR = 0.3125
+"""Added to every pixel's weight, as a fraction of the tile's mean contrast."""
+LEAST_WEIGHT = 8
 """Noise of about one grey level is not an edge."""
 TILE_FLOOR = 0.1
-"""Added to every tile's priority, as a share of the mean, so that none is forgotten."""
+"""Added to every tile's priority, as a fraction of the mean, so that none is forgotten."""
 LEAST_PRIORITY = 1e-9
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def neighbours(right: int, down: int) -> list[int]:
+def _neighbours(right: int, down: int) -> list[int]:
     """For each pixel of a tile, the number of the one beside it."""
 
     def mirrored(place: int) -> int:
@@ -40,10 +40,10 @@ def neighbours(right: int, down: int) -> list[int]:
     ]
 
 
-SIDES = [neighbours(*shift) for shift in ((-1, 0), (1, 0), (0, -1), (0, 1))]
+NEIGHBOURS = [_neighbours(*shift) for shift in ((-1, 0), (1, 0), (0, -1), (0, 1))]
 
 
-def shade(words: Any) -> Any:
+def brightness(words: Any) -> Any:
     """Brightness, raised by opacity so that a black subject has an outline. Kernels share it."""
     luma = (words & 255) + (words >> 7 & 510) + (words >> 16 & 255)
     return (luma + 512) * (words >> 24 & 255) >> 9
@@ -54,13 +54,13 @@ class Picks(NamedTuple):
     """int32 (N,)"""
     x: Tensor
     y: Tensor
-    """(N,), of the pixel's centre."""
+    """(N,): x and y of the pixel's centre."""
     words: Tensor
     """int32 (N,): RGBA."""
     colours: Tensor
     """(N, 3), over the backgrounds."""
     importance_weight: Tensor
-    """(N,): how much more often an even pick would have been that pixel."""
+    """(N,): the pixel's chance under a uniform pick, over its real chance."""
 
 
 def _twin(backend: Backend) -> ModuleType:
@@ -71,7 +71,7 @@ def _twin(backend: Backend) -> ModuleType:
 def choose_tiles(
     errors: Tensor, count: int, offset: float, backend: Backend
 ) -> tuple[Tensor, Tensor]:
-    """Places (count,) in `errors`, and their importance_weight, by systematic sampling.
+    """Places (count,) in `errors`, and their importance weights, by systematic sampling.
 
     `offset` is in [0, 1). A tile's priority is the root of its error. Any run of the places is
     evenly spread.

@@ -23,8 +23,8 @@ HEAD_FEATURES = 16
 """What the trunk hands to a colour network. The first is the log-density."""
 HEAD_TERMS = 16
 """Spherical harmonics of the direction that a colour network sees."""
-EVEN_SHARE = 0.25
-"""Of the samples drawn for the backward pass, this share is drawn whatever their gradient."""
+UNIFORM_FRACTION = 0.25
+"""Of the samples drawn for the backward pass, this fraction is drawn whatever their gradient."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class FusedField:
         check("table", self.table, (self.layout.entries, FEATURES))
         check("codes", self.codes, (None, None))
         check_network("trunk", self.trunk, self.trunk_widths)
-        inputs, outputs = self.trunk_widths[0], self.trunk_widths[-1]
+        inputs = self.trunk_widths[0]
+        outputs = self.trunk_widths[-1]
         if self.head_widths:
             check_network("head", self.head, self.head_widths)
             fits = (outputs, self.terms) == (HEAD_FEATURES, HEAD_TERMS)
@@ -70,7 +71,7 @@ class Loss(NamedTuple):
     huber: float
     """The colour error past which the loss is linear."""
     distortion: float
-    """The weight of Mip-NeRF 360's distortion loss, with distance measured in steps."""
+    """The weight of Mip-NeRF 360's distortion loss, with distance measured in march steps."""
     near: float
     """Gradients of samples closer than this are scaled by (t / near)². 0 turns that off."""
 
@@ -128,9 +129,9 @@ class FastPath:
         march_grid: MarchGrid,
         cutoffs: Cutoffs,
         loss: Loss,
-        backward_share: float,
+        backward_fraction: float,
     ) -> Gradients:
-        """With `backward_share` under 1, about that share of the samples is backpropagated.
+        """With `backward_fraction` under 1, about that much of the samples is backpropagated.
 
         They are drawn by the size of their gradients, and reweighted, so the result is unbiased.
         """
@@ -140,4 +141,6 @@ class FastPath:
         check("targets", batch.targets, (count, 3))
         check("backgrounds", batch.backgrounds, (count, 3))
         check("weights", batch.weights, (count,))
-        return self._twin.gradients(batch, spans, march_grid, cutoffs, loss, float(backward_share))
+        return self._twin.gradients(
+            batch, spans, march_grid, cutoffs, loss, float(backward_fraction)
+        )

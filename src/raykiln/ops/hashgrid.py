@@ -1,8 +1,9 @@
-"""Multiresolution hash encoding.
+"""Multiresolution hash encoding: Müller et al., "Instant Neural Graphics Primitives" (2022).
 
 A vertex (x, y, z) of a level has the index (x + y·a + z·b) & mask. Coarse levels are dense: a and
-b are strides. On fine levels they scatter the rows over the table. As the hash is additive,
-neighbours along x are neighbours in memory, and one load fetches two corners of a cell.
+b are strides. On fine levels they scatter the rows over the table. The paper's hash is an
+exclusive or. Ours is a sum, so that neighbours along x are neighbours in memory, and one load
+fetches two corners of a cell.
 """
 
 from dataclasses import dataclass
@@ -43,16 +44,23 @@ class GridLayout:
     @cached_property
     def rows(self) -> Tensor:
         """int32 (levels, 6): cells along a side, a, b, mask, first entry, entry count."""
-        limit, start, rows = 2**self.log2_entries, 0, []
+        limit = 2**self.log2_entries
+        start = 0
+        rows = []
         for level in range(self.levels):
             growth = (self.finest / self.coarsest) ** (level / (self.levels - 1))
             cells = round(self.coarsest * growth)
             side = cells + 1
             if side**3 <= limit:
-                a, b, mask, count = side, side**2, 2**31 - 1, side**3
+                a = side
+                b = side**2
+                mask = 2**31 - 1
+                count = side**3
             else:  # one spare entry, for the neighbour of the last
-                a, b = round(limit / _PLASTIC), round(limit / _PLASTIC**2)
-                mask, count = limit - 1, limit + 1
+                a = round(limit / _PLASTIC)
+                b = round(limit / _PLASTIC**2)
+                mask = limit - 1
+                count = limit + 1
             count += -count % 4  # whole cache lines
             rows.append((cells, a, b, mask, start, count))
             start += count
@@ -77,7 +85,8 @@ class _Encode(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, points: Tensor, table: Tensor, layout: GridLayout, op: Any) -> Tensor:
         context.save_for_backward(points)
-        context.layout, context.op = layout, op
+        context.layout = layout
+        context.op = op
         return op.forward(points, table, layout)
 
     @staticmethod

@@ -1,8 +1,10 @@
-"""Marching: which of a ray's steps land in occupied cells. All is in local space.
+"""Marching: which of a ray's march steps land in occupied cells. All is in local space.
 
-A ray has one candidate sample in each step k, at
+The grid of occupancy bits is from Müller et al., "Instant Neural Graphics Primitives" (2022).
+
+A ray has one candidate sample in each march step k, at
 t = enter + edges[k] + jitter·(edges[k + 1] - edges[k]), where `enter` is its distance to the box.
-The steps being a table, they may grow with distance in any way.
+Since `edges` is a table, the march steps may grow with distance in any way.
 """
 
 from dataclasses import dataclass
@@ -55,13 +57,15 @@ class MarchGrid:
 def cell_numbers(coordinates: Tensor, resolution: int) -> Tensor:
     """The number of each cell (..., 3)."""
     bricks = resolution // BRICK
-    (bx, by, bz), (x, y, z) = (coordinates >> 3).unbind(-1), (coordinates & 7).unbind(-1)
+    bx, by, bz = (coordinates >> 3).unbind(-1)
+    x, y, z = (coordinates & 7).unbind(-1)
     return ((bz * bricks + by) * bricks + bx) << 9 | z << 6 | y << 3 | x
 
 
 def cell_coordinates(cells: Tensor, resolution: int) -> Tensor:
     """The inverse of `cell_numbers`: (N, 3) from (N,)."""
-    bricks, brick = resolution // BRICK, cells >> 9
+    bricks = resolution // BRICK
+    brick = cells >> 9
     row = brick // bricks
     layer = row // bricks
     x = (brick - row * bricks) << 3 | cells & 7

@@ -1,10 +1,12 @@
 """Tracing rays through an octree, by svox's rule (docs/octrees.md).
 
+Yu et al., "PlenOctrees for Real-time Rendering of Neural Radiance Fields" (2021).
+
 A twin has four functions, over `TraceTree` and float32 rays (N, 3):
 
     index(cells, step) -> Tensor                    whatever speeds up its own search
     forward(tree, origins, directions) -> (N, 5)    colour, opacity, weighted distance
-    backward(tree, origins, directions, cotangent, density_grad, colour_grad)    adds to the grads
+    backward(tree, origins, directions, gradient, density_gradient, colour_gradient)    adds
     weigh(tree, origins, directions, peaks)         raises peaks (L,) to each leaf's greatest weight
 
 It may add `render`, as the CPU twin does, to make a camera's rays itself.
@@ -86,12 +88,14 @@ def prepare(
         raise ValueError(f"step {step} or stop {stop} is out of range")
     if not len(cells) or cells.max() >= len(cells) or cells.min() < -len(density):
         raise ValueError("cells point out of range")
-    levels, nodes = 0, cells.new_zeros(1)
+    levels = 0
+    nodes = cells.new_zeros(1)
     while len(nodes):
         if levels == MAX_LEVELS or len(nodes) > len(cells):
             raise ValueError(f"cells are not a tree of at most {MAX_LEVELS} levels")
         rows = cells.index_select(0, nodes)
-        levels, nodes = levels + 1, rows[rows > 0]
+        levels = levels + 1
+        nodes = rows[rows > 0]
     index = twin(backend, "trace").index(cells, step)
     return TraceTree(cells, index, density, colour, placement, lobes, levels, step, stop)
 
@@ -116,11 +120,14 @@ class _Trace(torch.autograd.Function):
         return twin(backend, "trace").forward(tree, *rays)
 
     @staticmethod
-    def backward(context: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         tree, rays, backend = context.arguments
-        grads = torch.zeros_like(tree.density), torch.zeros_like(tree.colour, dtype=torch.float32)
-        twin(backend, "trace").backward(tree, *rays, cotangent.contiguous(), *grads)
-        return *grads, None, None, None
+        gradients = (
+            torch.zeros_like(tree.density),
+            torch.zeros_like(tree.colour, dtype=torch.float32),
+        )
+        twin(backend, "trace").backward(tree, *rays, gradient.contiguous(), *gradients)
+        return *gradients, None, None, None
 
 
 def trace(tree: TraceTree, rays: Rays, backend: Backend) -> Tensor:

@@ -6,6 +6,7 @@ sweeps that buffer. No atomics are needed, and the result does not depend on the
 
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,33 +22,47 @@ from raykiln.ops.reference import adam as reference
 from raykiln.runtime.memory import table_zeros
 from raykiln.runtime.threads import run_parts, run_ranges, thread_count
 
-_CHUNK = 2**18
-_scratch = threading.local()
+_VALUES_PER_TASK = 2**18
+_per_thread = threading.local()
+
+
+class _State(NamedTuple):
+    """Parameters and their two moments, all flat."""
+
+    values: np.ndarray
+    mean: np.ndarray
+    square: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    corners: Corners
+    gradient: np.ndarray
+    """Of one level. It is zero between uses."""
 
 
 @routine
-def _sweep(
-    values: np.ndarray,
-    gradient: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    step: AdamStep,
-    clear: bool,
-) -> None:
-    """A cache line at a time. Lines with no gradient cost one load."""
+def _sweep(state: _State, start: int, gradient: np.ndarray, step: AdamStep, clear: bool) -> None:
+    """Update the values from `start` on, a cache line at a time.
+
+    A line with no gradient costs one load. With `clear`, the gradient is left at zero.
+    """
+    values = state.values[start:]
+    mean = state.mean[start:]
+    square = state.square[start:]
     for at in range(0, len(gradient), LANES):
-        slope = load(gradient, at, LANES)
-        touched = slope != 0.0
+        direction = load(gradient, at, LANES)
+        touched = direction != 0.0
         if not simd.mask_bits(touched):
             continue
-        value, old_square = load(values, at, LANES), load(square, at, LANES)
-        new_square = old_square + (slope * slope - old_square) * (1 - step.beta2)
+        value = load(values, at, LANES)
+        old_square = load(square, at, LANES)
+        new_square = old_square + (direction * direction - old_square) * (1 - step.beta2)
         store(square, at, simd.where(touched, new_square, old_square))
         if step.beta1:
             old_mean = load(mean, at, LANES)
-            slope = old_mean + (slope - old_mean) * (1 - step.beta1)
-            store(mean, at, simd.where(touched, slope, old_mean))
-        change = slope * step.rate / (simd.sqrt(new_square) + step.epsilon)
+            direction = old_mean + (direction - old_mean) * (1 - step.beta1)
+            store(mean, at, simd.where(touched, direction, old_mean))
+        change = direction * step.rate / (simd.sqrt(new_square) + step.epsilon)
         store(values, at, value - simd.where(touched, change, 0.0))
         if clear:
             store(gradient, at, simd.broadcast(0.0, LANES))
@@ -57,72 +72,67 @@ _update = kernel(_sweep.py_func)
 
 
 @routine
-def _update_level(
-    rows: np.ndarray,
-    level: int,
-    samples: SampleGradients,
-    state: tuple[np.ndarray, np.ndarray, np.ndarray],
-    step: AdamStep,
-    piece: tuple[int, int],
-    corners: Corners,
-    buffer: np.ndarray,
+def _scatter_samples(
+    levels: np.ndarray, level: int, samples: SampleGradients, scratch: _Scratch
 ) -> None:
-    """Update piece (i of n) of a level. `buffer` is zero before and after."""
-    size = rows[level, COUNT] * FEATURES
+    gradient = scratch.gradient[: levels[level, COUNT] * FEATURES]
     for part in range(len(samples.counts)):
         count = min(samples.counts[part], samples.points.shape[2])
+        points = samples.points[part]
         features = samples.features[part, level]
-        scatter_level(rows, level, samples.points[part], features, count, corners, buffer[:size])
-    first = size // LANES * piece[0] // piece[1] * LANES
-    last = size // LANES * (piece[0] + 1) // piece[1] * LANES
-    at = rows[level, START] * FEATURES + first
-    _sweep(state[0][at:], buffer[first:last], state[1][at:], state[2][at:], step, True)
-    for at in range(last, size + first, LANES):
-        store(buffer, at % size, simd.broadcast(0.0, LANES))
+        scatter_level(levels, level, points, features, count, scratch.corners, gradient)
 
 
 @kernel
 def _update_levels(
-    rows: np.ndarray,
+    levels: np.ndarray,
     samples: SampleGradients,
-    state: tuple[np.ndarray, np.ndarray, np.ndarray],
+    state: _State,
     step: AdamStep,
     pieces: int,
-    counter: np.ndarray,
-    corners: Corners,
-    buffer: np.ndarray,
+    next_task: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
     """Take pieces of levels until none is left. The fine levels, which take longest, go first."""
     while True:
-        job = simd.take_ticket(counter)
-        if job >= len(rows) * pieces:
+        task = simd.take_ticket(next_task)
+        if task >= len(levels) * pieces:
             return
-        level, piece = len(rows) - 1 - job // pieces, (job % pieces, pieces)
-        _update_level(rows, level, samples, state, step, piece, corners, buffer)
+        level = len(levels) - 1 - task // pieces
+        piece = task % pieces
+        _scatter_samples(levels, level, samples, scratch)
+        size = levels[level, COUNT] * FEATURES
+        first = size // LANES * piece // pieces * LANES
+        end = size // LANES * (piece + 1) // pieces * LANES
+        start = levels[level, START] * FEATURES + first
+        _sweep(state, start, scratch.gradient[first:end], step, True)
+        for at in range(end, size + first, LANES):  # the pieces that other threads sweep
+            store(scratch.gradient, at % size, simd.broadcast(0.0, LANES))
 
 
-def _own_scratch(size: int) -> tuple[Corners, np.ndarray]:
-    """This thread's, with a buffer of at least `size` floats."""
-    if len(getattr(_scratch, "buffer", ())) < size:
-        _scratch.corners = new_corners()
-        _scratch.buffer = array(table_zeros((size,), torch.device("cpu")))
-    return _scratch.corners, _scratch.buffer
+def _own_scratch(size: int) -> _Scratch:
+    """This thread's, with room for at least `size` floats."""
+    if not hasattr(_per_thread, "scratch") or len(_per_thread.scratch.gradient) < size:
+        gradient = array(table_zeros((size,), torch.device("cpu")))
+        _per_thread.scratch = _Scratch(new_corners(), gradient)
+    return _per_thread.scratch
 
 
-def _flat(values: Tensor, moments: Tensor) -> tuple[np.ndarray, ...]:
-    each = array(moments).reshape(len(moments), -1)
-    return array(values).reshape(-1), each[0], each[-1]
+def _flat_state(values: Tensor, moments: Tensor) -> _State:
+    flat_moments = array(moments).reshape(len(moments), -1)
+    return _State(array(values).reshape(-1), mean=flat_moments[0], square=flat_moments[-1])
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
-    (flat, mean, square), slopes = _flat(values, moments), array(gradient).reshape(-1)
-    whole = len(flat) - len(flat) % LANES
+    state = _flat_state(values, moments)
+    flat_gradient = array(gradient).reshape(-1)
+    whole = len(flat_gradient) - len(flat_gradient) % LANES
 
     def work(start: int, stop: int) -> None:
-        _update(*(part[start:stop] for part in (flat, slopes, mean, square)), step, False)
+        _update(state, start, flat_gradient[start:stop], step, False)
 
-    run_ranges(work, whole, _CHUNK)
-    if whole < len(flat):
+    run_ranges(work, whole, _VALUES_PER_TASK)
+    if whole < len(flat_gradient):  # the last few values do not fill a vector
         tail = moments.view(len(moments), -1)[:, whole:]
         reference.sparse_adam(values.view(-1)[whole:], gradient.view(-1)[whole:], tail, step)
 
@@ -135,15 +145,17 @@ def scatter_adam(
     step: AdamStep,
     beside: Callable[[], None],
 ) -> None:
-    rows, state = array(layout.rows), _flat(table, moments)
-    arrays = SampleGradients(*map(array, samples))  # type: ignore[arg-type]
+    levels = array(layout.rows)
+    state = _flat_state(table, moments)
+    arrays = SampleGradients._make(map(array, samples))
     # With threads to spare, several scatter the same level and each sweeps a piece of it.
     pieces = max(1, thread_count() // layout.levels)
-    counter, size = np.zeros(1, np.int64), max(rows[:, COUNT].tolist()) * FEATURES
+    next_task = np.zeros(1, np.int64)
+    largest = max(levels[:, COUNT].tolist()) * FEATURES
 
-    def drain() -> None:
-        _update_levels(rows, arrays, state, step, pieces, counter, *_own_scratch(size))
+    def update() -> None:
+        _update_levels(levels, arrays, state, step, pieces, next_task, _own_scratch(largest))
 
     # One thread does the other work first, and then joins the rest.
-    work = [*[drain] * (thread_count() - 1), beside, drain]
-    run_parts(lambda part: work[part](), len(work))
+    tasks = [update] * (thread_count() - 1) + [beside, update]
+    run_parts(lambda number: tasks[number](), len(tasks))

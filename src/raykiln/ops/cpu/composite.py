@@ -1,3 +1,5 @@
+"""Compositing on a CPU, one ray at a time."""
+
 from typing import Any
 
 import numpy as np
@@ -7,66 +9,75 @@ from torch import Tensor
 from raykiln.ops.cpu.jit import array, kernel
 from raykiln.runtime.threads import run_ranges
 
-_CHUNK = 4096
+_RAYS_PER_TASK = 4096
 
 
 @kernel
 def _forward(
-    alphas: np.ndarray, offsets: np.ndarray, stop: float, arriving: np.ndarray, out: np.ndarray
+    alphas: np.ndarray,
+    offsets: np.ndarray,
+    stop: float,
+    transmittances: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
     for ray in range(len(offsets) - 1):
-        light = np.float32(1)
+        transmittance = np.float32(1)
         for sample in range(offsets[ray], offsets[ray + 1]):
-            passed = light * (np.float32(1) - alphas[sample])
+            passed = transmittance * (np.float32(1) - alphas[sample])
             if passed < stop:
-                out[sample] = light
+                weights[sample] = transmittance
                 break
-            arriving[sample], out[sample] = light, light * alphas[sample]
-            light = passed
+            transmittances[sample] = transmittance
+            weights[sample] = transmittance * alphas[sample]
+            transmittance = passed
 
 
 @kernel
 def _backward(
     alphas: np.ndarray,
     offsets: np.ndarray,
-    arriving: np.ndarray,
-    upstream: np.ndarray,
-    out: np.ndarray,
+    transmittances: np.ndarray,
+    weight_gradient: np.ndarray,
+    alpha_gradient: np.ndarray,
 ) -> None:
-    """`arriving` is 0 from the closing sample on, whose alphas do not matter."""
+    """`transmittances` is 0 from the closing sample on, whose alphas do not matter."""
     for ray in range(len(offsets) - 1):
-        behind = 0.0  # the loss's slope for each unit of light that passes this sample
+        behind = 0.0  # the gradient of the transmittance just past this sample
         for sample in range(offsets[ray + 1] - 1, offsets[ray] - 1, -1):
-            if arriving[sample]:
-                out[sample] = arriving[sample] * (upstream[sample] - behind)
-                behind += alphas[sample] * (upstream[sample] - behind)
+            if transmittances[sample]:
+                difference = weight_gradient[sample] - behind
+                alpha_gradient[sample] = transmittances[sample] * difference
+                behind += alphas[sample] * difference
             else:
-                behind = upstream[sample]
+                behind = weight_gradient[sample]
 
 
 class _Composite(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, alphas: Tensor, offsets: Tensor, stop: float) -> Tensor:
-        arriving, out = torch.zeros_like(alphas), torch.zeros_like(alphas)
+        transmittances = torch.zeros_like(alphas)
+        weights = torch.zeros_like(alphas)
 
-        def work(first: int, last: int) -> None:
-            rays = array(offsets)[first : last + 1]
-            _forward(array(alphas), rays, np.float32(stop), array(arriving), array(out))
+        def work(first: int, end: int) -> None:
+            rays = array(offsets)[first : end + 1]
+            _forward(array(alphas), rays, np.float32(stop), array(transmittances), array(weights))
 
-        run_ranges(work, len(offsets) - 1, _CHUNK)
-        context.save_for_backward(alphas, offsets, arriving)
-        return out
+        run_ranges(work, len(offsets) - 1, _RAYS_PER_TASK)
+        context.save_for_backward(alphas, offsets, transmittances)
+        return weights
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        alphas, offsets, arriving = map(array, context.saved_tensors)
-        slopes, out = array(upstream.contiguous()), torch.zeros(len(alphas))
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        alphas, offsets, transmittances = map(array, context.saved_tensors)
+        weight_gradient = array(gradient.contiguous())
+        alpha_gradient = torch.zeros(len(alphas))
 
-        def work(first: int, last: int) -> None:
-            _backward(alphas, offsets[first : last + 1], arriving, slopes, array(out))
+        def work(first: int, end: int) -> None:
+            rays = offsets[first : end + 1]
+            _backward(alphas, rays, transmittances, weight_gradient, array(alpha_gradient))
 
-        run_ranges(work, len(offsets) - 1, _CHUNK)
-        return out, None, None
+        run_ranges(work, len(offsets) - 1, _RAYS_PER_TASK)
+        return alpha_gradient, None, None
 
 
 composite = _Composite.apply

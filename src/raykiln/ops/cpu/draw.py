@@ -10,25 +10,25 @@ from raykiln.ops.cpu.lenses import cast
 from raykiln.ops.cpu.simd import LANES, Vec, absolute, load, read, store
 from raykiln.ops.draw import (
     AREA,
-    FLOOR_SHARE,
-    LEAST_CHANCE,
+    CONTRAST_FLOOR,
     LEAST_PRIORITY,
+    LEAST_WEIGHT,
+    NEIGHBOURS,
     SIDE,
-    SIDES,
     TILE_FLOOR,
     Picks,
-    shade,
+    brightness,
 )
 from raykiln.runtime.threads import run_ranges
 
 __all__ = ["cast", "choose", "pick"]
 
-_CHUNK = 2**15
-_AHEAD = 4
+_RAYS_PER_TASK = 2**15
+_PREFETCH_AHEAD = 4
 """Tiles that are on their way from memory while one is weighed."""
 
-_shade = inline(shade)
-_left, _right, _above, _below = map(simd.picker, SIDES)
+_brightness = inline(brightness)
+_left, _right, _above, _below = map(simd.picker, NEIGHBOURS)
 # These take a vector with zeros joined in front, and move it up by so many lanes.
 _by_1, _by_2, _by_4, _by_8, _by_16, _by_32 = (
     simd.picker(range(AREA - 2**power, 2 * AREA - 2**power)) for power in range(6)
@@ -45,20 +45,25 @@ def _choose(
     importance_weight: np.ndarray,
 ) -> None:
     """One walk along the tiles. Each choice is written `hop` places on from the last."""
-    count, floor = len(places), TILE_FLOOR * mean + LEAST_PRIORITY
+    count = len(places)
+    floor = TILE_FLOOR * mean + LEAST_PRIORITY
     gap = (mean + floor) * len(roots) / count
-    tile, at, running = 0, 0, read(roots, 0) + floor
+    tile = 0
+    at = 0
+    running = read(roots, 0) + floor
     for number in range(count):
         while running < (number + offset) * gap and tile < len(roots) - 1:
             tile += 1
             running += read(roots, tile) + floor
-        places[at], importance_weight[at] = tile, (mean + floor) / (read(roots, tile) + floor)
+        places[at] = tile
+        importance_weight[at] = (mean + floor) / (read(roots, tile) + floor)
         at += hop - count * (at + hop >= count)
 
 
 def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tensor, Tensor]:
     roots = np.sqrt(array(errors))
-    places, importance_weight = torch.empty(count, dtype=torch.int64), torch.empty(count)
+    places = torch.empty(count, dtype=torch.int64)
+    importance_weight = torch.empty(count)
     hop = pow(stride, -1, count)
     _choose(roots, float(roots.mean()), float(offset), hop, array(places), array(importance_weight))
     return places, importance_weight
@@ -77,10 +82,11 @@ def _running_sums(sums: Vec) -> Vec:
 
 @inline
 def _weights(words: Vec) -> Vec:
-    shades = simd.to_float(_shade(words))
-    contrast = absolute(shades - _left(shades)) + absolute(shades - _right(shades))
-    contrast += absolute(shades - _above(shades)) + absolute(shades - _below(shades))
-    return contrast + (np.floor(simd.total(contrast) * (FLOOR_SHARE / AREA)) + LEAST_CHANCE)
+    """How likely each pixel of a tile is to be picked, up to a common factor."""
+    levels = simd.to_float(_brightness(words))
+    contrast = absolute(levels - _left(levels)) + absolute(levels - _right(levels))
+    contrast += absolute(levels - _above(levels)) + absolute(levels - _below(levels))
+    return contrast + (np.floor(simd.total(contrast) * (CONTRAST_FLOOR / AREA)) + LEAST_WEIGHT)
 
 
 @kernel
@@ -94,7 +100,7 @@ def _pick(
     scratch: np.ndarray,
 ) -> None:
     for ray, place in enumerate(places):
-        coming = places[min(ray + _AHEAD, len(places) - 1)]
+        coming = places[min(ray + _PREFETCH_AHEAD, len(places) - 1)]
         simd.prefetch(origins, 3 * coming)
         for line in range(0, AREA + 1, LANES):
             simd.prefetch(tiles, coming * AREA + line)
@@ -109,7 +115,8 @@ def _pick(
         out.y[ray] = origins[place, 2] + number // SIDE + 0.5
         word = out.words[ray] = read(tiles, place * AREA + number)
         for channel in range(3):
-            behind, front = backgrounds[ray, channel], (word >> 8 * channel & 255) / 255
+            behind = backgrounds[ray, channel]
+            front = (word >> 8 * channel & 255) / 255
             out.colours[ray, channel] = behind + (front - behind) * ((word >> 24 & 255) / 255)
 
 
@@ -121,9 +128,16 @@ def pick(
     picks = Picks(frames, x, y, words, torch.empty_like(backgrounds), importance_weight)
 
     def work(start: int, stop: int) -> None:
-        given = (array(tensor)[start:stop] for tensor in (places, chances, backgrounds))
-        out = Picks._make(array(tensor)[start:stop] for tensor in picks)
-        _pick(array(tiles), array(origins), *given, out, np.empty(AREA, np.float32))
+        rays = slice(start, stop)
+        _pick(
+            array(tiles),
+            array(origins),
+            array(places)[rays],
+            array(chances)[rays],
+            array(backgrounds)[rays],
+            Picks._make(array(tensor)[rays] for tensor in picks),
+            np.empty(AREA, np.float32),
+        )
 
-    run_ranges(work, len(places), _CHUNK)
+    run_ranges(work, len(places), _RAYS_PER_TASK)
     return picks

@@ -8,7 +8,7 @@ from raykiln.geometry.harmonics import harmonics
 from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import inline, routine
 from raykiln.ops.cpu.mlp import copy
-from raykiln.ops.cpu.packet import BASIS, RGBA, Field, Packet
+from raykiln.ops.cpu.packet import BASIS, RGBA, FieldArrays, Packet
 from raykiln.ops.cpu.simd import LANES, load, read, store
 from raykiln.ops.fused import HEAD_FEATURES, HEAD_TERMS
 
@@ -25,17 +25,19 @@ def set_basis(ray: Any, terms: int, basis: np.ndarray) -> None:
 
 
 @inline
-def fill_head_row(field: Field, packet: Packet, ray: int, trunk_row: int, row: int) -> None:
+def fill_head_row(field: FieldArrays, packet: Packet, ray: int, trunk_row: int, row: int) -> None:
     """The colour network's input: the trunk's features, the ray's direction, its frame's code."""
-    trunk, head, code = field.trunk, field.head, field.codes.shape[1]
-    at = row * (CODE_START + code)
+    trunk = field.trunk
+    head = field.head
+    code_width = field.codes.shape[1]
+    at = row * (CODE_START + code_width)
     copy(trunk.values, trunk.output + trunk_row * HEAD_FEATURES, head.values, at, HEAD_FEATURES)
     copy(packet.basis, ray * BASIS, head.values, at + HEAD_FEATURES, HEAD_TERMS)
-    copy(field.codes, packet.rays[ray].frame * code, head.values, at + CODE_START, code)
+    copy(field.codes, packet.rays[ray].frame * code_width, head.values, at + CODE_START, code_width)
 
 
 @inline
-def sh_logits(field: Field, packet: Packet, ray: int, trunk_row: int, sample: int) -> None:
+def sh_logits(field: FieldArrays, packet: Packet, ray: int, trunk_row: int, sample: int) -> None:
     """Loads run on into the next channel's coefficients, where the basis is zero."""
     trunk = field.trunk
     start = trunk.output + trunk_row * trunk.widths[-1] + 1
@@ -56,13 +58,13 @@ def clear_row(block: np.ndarray, start: int, width: int) -> None:
 
 
 @inline
-def sh_gradient(field: Field, packet: Packet, ray: int, row: int, sample: int) -> None:
+def sh_gradient(field: FieldArrays, packet: Packet, ray: int, row: int, sample: int) -> None:
     """Rows are filled in rising order, since stores run on, with zeros, into what follows."""
     trunk = field.trunk
     start = trunk.output + row * trunk.widths[-1]
     clear_row(trunk.gradients, start, trunk.widths[-1])
     for channel in range(3):
-        slope = read(packet.sample_colours, sample * RGBA + channel)
+        gradient = read(packet.sample_colours, sample * RGBA + channel)
         for term in range(0, field.terms, LANES):
             basis = load(packet.basis, ray * BASIS + term, LANES)
-            store(trunk.gradients, start + 1 + channel * field.terms + term, basis * slope)
+            store(trunk.gradients, start + 1 + channel * field.terms + term, basis * gradient)

@@ -1,6 +1,6 @@
-"""Marching on a CPU: sixteen steps of one ray are looked up at once, one step a lane.
+"""Marching on a CPU: a block of sixteen march steps of one ray is looked up at once, one a lane.
 
-That is as fast as a hierarchy of grids at these sizes, and it is the same for any warp.
+That is as fast as a hierarchy of grids at these sizes, and it works under any contraction.
 """
 
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from raykiln.ops.cpu.simd import LANES, Vec, load
 from raykiln.ops.march import BRICK, MarchGrid, Samples
 from raykiln.runtime.threads import run_ranges
 
-_CHUNK = 1024
+_RAYS_PER_TASK = 1024
 
 MARCHER_FIELDS = [
     *((name, np.float32) for name in ("x", "y", "z", "dx", "dy", "dz")),
@@ -27,12 +27,12 @@ MARCHER_FIELDS = [
 """A ray on its way, as the fields of a record."""
 
 
-class Steps(NamedTuple):
+class MarchArrays(NamedTuple):
     """A MarchGrid, for kernels."""
 
     edges: np.ndarray
     """Padded with infinity, so that the last block of steps is whole."""
-    count: int  # type: ignore[assignment]
+    steps: int
     box: np.ndarray
     shell: np.float32
     resolution: int
@@ -46,25 +46,28 @@ class RayArrays(NamedTuple):
     spans: np.ndarray
 
 
-def steps_of(march_grid: MarchGrid) -> Steps:
-    edges = np.concatenate([array(march_grid.edges), np.full(LANES, np.inf, np.float32)])
-    box, shell = array(march_grid.box), np.float32(march_grid.shell)
-    return Steps(
-        edges, march_grid.steps, box, shell, march_grid.resolution, array(march_grid.occupied)
+def march_arrays(march_grid: MarchGrid) -> MarchArrays:
+    return MarchArrays(
+        edges=np.concatenate([array(march_grid.edges), np.full(LANES, np.inf, np.float32)]),
+        steps=march_grid.steps,
+        box=array(march_grid.box),
+        shell=np.float32(march_grid.shell),
+        resolution=march_grid.resolution,
+        occupied=array(march_grid.occupied),
     )
 
 
 def ray_arrays(rays: Rays, jitter: Tensor, spans: Tensor) -> RayArrays:
-    return RayArrays(*map(array, (*rays, jitter, spans)))
+    return RayArrays(array(rays.origins), array(rays.directions), array(jitter), array(spans))
 
 
 @inline
 def contract(x: Vec, y: Vec, z: Vec, shell: float) -> tuple[Vec, Vec, Vec, Vec]:
     """`geometry.bounds.contract`, and the reciprocal of the points' reach."""
     reach = simd.at_least(simd.absolute(x), simd.absolute(y))
-    nearness = 1.0 / simd.at_least(simd.at_least(reach, simd.absolute(z)), 1.0)
-    scale = (1.0 + (1.0 - nearness) * shell) * nearness * (0.5 / (1 + shell))
-    return x * scale + 0.5, y * scale + 0.5, z * scale + 0.5, nearness
+    inverse_reach = 1.0 / simd.at_least(simd.at_least(reach, simd.absolute(z)), 1.0)
+    scale = (1.0 + (1.0 - inverse_reach) * shell) * inverse_reach * (0.5 / (1 + shell))
+    return x * scale + 0.5, y * scale + 0.5, z * scale + 0.5, inverse_reach
 
 
 @inline
@@ -73,51 +76,60 @@ def _cell(unit: Vec, resolution: int) -> Vec:
 
 
 @inline
-def start_ray(ray: Any, rays: RayArrays, index: int, steps: Steps) -> None:
-    enter, leave = np.float32(0), rays.spans[index, 1]
+def start_ray(ray: Any, rays: RayArrays, index: int, grid: MarchArrays) -> None:
+    """Set a record to ray `index`, clipped to the box and to its span."""
+    enter = np.float32(0)
+    leave = rays.spans[index, 1]
     for axis in range(3):
         direction = rays.directions[index, axis]
         inverse = np.float32(1) / (np.float32(1e-12) if abs(direction) < 1e-12 else direction)
-        first = (steps.box[0, axis] - rays.origins[index, axis]) * inverse
-        second = (steps.box[1, axis] - rays.origins[index, axis]) * inverse
-        enter, leave = max(enter, min(first, second)), min(leave, max(first, second))
-        if first != first:
+        first = (grid.box[0, axis] - rays.origins[index, axis]) * inverse
+        second = (grid.box[1, axis] - rays.origins[index, axis]) * inverse
+        enter = max(enter, min(first, second))
+        leave = min(leave, max(first, second))
+        if first != first:  # NaN: the ray gets no samples
             leave = np.float32(-1)
     ray.x, ray.y, ray.z = rays.origins[index, 0], rays.origins[index, 1], rays.origins[index, 2]
-    ray.dx, ray.dy = rays.directions[index, 0], rays.directions[index, 1]
-    ray.dz, ray.jitter = rays.directions[index, 2], rays.jitter[index]
-    ray.enter, ray.near, ray.far = enter, rays.spans[index, 0], leave
-    ray.block, ray.pending = -LANES, 0
+    ray.dx = rays.directions[index, 0]
+    ray.dy = rays.directions[index, 1]
+    ray.dz = rays.directions[index, 2]
+    ray.jitter = rays.jitter[index]
+    ray.enter = enter
+    ray.near = rays.spans[index, 0]
+    ray.far = leave
+    ray.block = -LANES
+    ray.pending = 0
 
 
 @routine
-def find_pending(ray: Any, steps: Steps) -> bool:
+def find_pending(ray: Any, grid: MarchArrays) -> bool:
     """Move on to the ray's next block that has a sample. False when there is none."""
-    bricks = steps.resolution // BRICK
-    for block in range(ray.block + LANES, steps.count, LANES):
-        if not ray.enter + simd.read(steps.edges, block) < ray.far:
+    bricks = grid.resolution // BRICK
+    for block in range(ray.block + LANES, grid.steps, LANES):
+        if not ray.enter + simd.read(grid.edges, block) < ray.far:
             break
-        starts = load(steps.edges, block, LANES)
-        t = starts + ray.enter + (load(steps.edges, block + 1, LANES) - starts) * ray.jitter
+        starts = load(grid.edges, block, LANES)
+        t = starts + ray.enter + (load(grid.edges, block + 1, LANES) - starts) * ray.jitter
         u, v, w = t * ray.dx + ray.x, t * ray.dy + ray.y, t * ray.dz + ray.z
-        if steps.shell:
-            u, v, w, _ = contract(u, v, w, steps.shell)
+        if grid.shell:
+            u, v, w, _ = contract(u, v, w, grid.shell)
         else:
             u, v, w = u * 0.5 + 0.5, v * 0.5 + 0.5, w * 0.5 + 0.5
-        x, y, z = _cell(u, steps.resolution), _cell(v, steps.resolution), _cell(w, steps.resolution)
+        x, y, z = _cell(u, grid.resolution), _cell(v, grid.resolution), _cell(w, grid.resolution)
         brick = ((z >> 3) * bricks + (y >> 3)) * bricks + (x >> 3)
         cell = brick << 9 | (z & 7) << 6 | (y & 7) << 3 | x & 7
-        words = simd.gather_where((t > ray.near) & (t < ray.far), steps.occupied, cell >> 5, 0)
+        words = simd.gather_where((t > ray.near) & (t < ray.far), grid.occupied, cell >> 5, 0)
         pending = simd.mask_bits((words >> (cell & 31) & 1) != 0)
         if pending:
-            ray.block, ray.pending = block, pending
+            ray.block = block
+            ray.pending = pending
             return True
-    ray.block = steps.count
+    ray.block = grid.steps
     return False
 
 
 @inline
-def take_step(ray: Any) -> int:
+def take_march_step(ray: Any) -> int:
     """The first pending step."""
     step = ray.block + simd.lowest_bit(ray.pending)
     ray.pending &= ray.pending - 1
@@ -128,31 +140,32 @@ def take_step(ray: Any) -> int:
 def _march(
     rays: RayArrays,
     first: int,
-    steps: Steps,
+    grid: MarchArrays,
     state: np.ndarray,
     counts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    ray, found = state[0], 0
+    ray = state[0]
+    found = 0
     for index in range(len(counts)):
-        start_ray(ray, rays, first + index, steps)
-        while ray.pending or find_pending(ray, steps):
-            out[found] = take_step(ray)
+        start_ray(ray, rays, first + index, grid)
+        while ray.pending or find_pending(ray, grid):
+            out[found] = take_march_step(ray)
             found += 1
             counts[index] += 1
 
 
 def march(rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid) -> Samples:
-    arrays, steps = ray_arrays(rays, jitter, spans), steps_of(march_grid)
+    arrays = ray_arrays(rays, jitter, spans)
+    grid = march_arrays(march_grid)
     counts = np.zeros(len(jitter) + 1, np.int64)
 
     def work(start: int, stop: int) -> np.ndarray:
-        out, own = (
-            np.empty((stop - start) * march_grid.steps, np.int16),
-            counts[1 + start : 1 + stop],
-        )
-        _march(arrays, start, steps, np.zeros(1, np.dtype(MARCHER_FIELDS, align=True)), own, out)
-        return out[: own.sum()].astype(np.int64)
+        out = np.empty((stop - start) * march_grid.steps, np.int16)
+        own_counts = counts[1 + start : 1 + stop]
+        state = np.zeros(1, np.dtype(MARCHER_FIELDS, align=True))
+        _march(arrays, start, grid, state, own_counts, out)
+        return out[: own_counts.sum()].astype(np.int64)
 
-    found = np.concatenate([counts[:0], *run_ranges(work, len(jitter), _CHUNK)])
+    found = np.concatenate([counts[:0], *run_ranges(work, len(jitter), _RAYS_PER_TASK)])
     return Samples(torch.from_numpy(counts.cumsum()), torch.from_numpy(found))

@@ -1,4 +1,4 @@
-"""The one matrix product behind every layer, forward and backward, in register tiles."""
+"""The one matrix product behind every layer, forward and backward, in register blocks."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ STORE, RELU, GATE, ADD = range(4)
 added to what is there."""
 
 ROW_MULTIPLE = 8
-"""Rows are computed in whole tiles, so buffers are padded to this."""
+"""Rows are computed in whole blocks, so buffers are padded to this."""
 
 
 class Shape(NamedTuple):
@@ -36,8 +36,8 @@ def _add_outer(sums: Any, a: np.ndarray, at: int, stride: int, b: Vec) -> Any:
     )
 
 
-def _tiled_product(rows: int, lanes: int) -> Any:
-    """A product in tiles of `rows` (4 or 8) × `lanes`."""
+def _blocked_product(rows: int, lanes: int) -> Any:
+    """A product in blocks of `rows` (4 or 8) × `lanes`."""
 
     @inline
     def finish(value: Vec, out: np.ndarray, gate: np.ndarray, at: int, mode: int) -> None:
@@ -53,7 +53,9 @@ def _tiled_product(rows: int, lanes: int) -> Any:
     def product(
         a: np.ndarray, b: np.ndarray, out: np.ndarray, gate: np.ndarray, shape: Shape, mode: int
     ) -> None:
-        stride, columns, zero = shape.row_stride, shape.columns, simd.broadcast(0.0, lanes)
+        stride = shape.row_stride
+        columns = shape.columns
+        zero = simd.broadcast(0.0, lanes)
         for column in range(0, columns, lanes):
             for row in range(0, shape.rows, rows):
                 top = bottom = (zero, zero, zero, zero)
@@ -73,11 +75,12 @@ def _tiled_product(rows: int, lanes: int) -> Any:
 
 
 # A core needs eight or more independent sums in flight. 4 × 16 floats is eight AVX2 registers or
-# sixteen NEON ones, but only four of AVX-512's, which therefore gets larger tiles.
+# sixteen NEON ones, but only four of AVX-512's, which therefore gets larger blocks.
 if simd.WIDE_REGISTERS:
-    _wide, _narrow = _tiled_product(4, 4 * LANES), _tiled_product(8, LANES)
+    _wide = _blocked_product(4, 4 * LANES)
+    _narrow = _blocked_product(8, LANES)
 else:
-    _wide = _narrow = _tiled_product(4, LANES)
+    _wide = _narrow = _blocked_product(4, LANES)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""A small network on a CPU, a tile of rows at a time, so that activations never leave the cache."""
+"""A small network on a CPU, a chunk of rows at a time, so that activations stay in the cache."""
 
 from typing import Any, NamedTuple
 
@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raykiln.ops.cpu.hashgrid import TILE
+from raykiln.ops.cpu.hashgrid import CHUNK
 from raykiln.ops.cpu.jit import array, inline, kernel, routine
 from raykiln.ops.cpu.matmul import ADD, GATE, RELU, STORE, Shape, multiply
 from raykiln.ops.cpu.simd import LANES, broadcast, load, store
 from raykiln.runtime.threads import run_ranges
 
-_CHUNK = 32 * TILE
+_ROWS_PER_TASK = 32 * CHUNK
 
 
 class Network(NamedTuple):
@@ -23,7 +23,7 @@ class Network(NamedTuple):
     transposed: np.ndarray
     weight_gradient: np.ndarray
     values: np.ndarray
-    """A block (TILE, width) for the inputs, then one for each layer's outputs."""
+    """A block (CHUNK, width) for the inputs, then one for each layer's outputs."""
     gradients: np.ndarray
     """Laid out like `values`."""
     output: int
@@ -31,11 +31,17 @@ class Network(NamedTuple):
 
 
 def new_network(weights: Tensor, widths: tuple[int, ...]) -> Network:
-    # The spare row lets a vector load run past the last one.
-    blocks = TILE * sum(widths) + 2 * LANES
-    sizes = len(weights), len(weights), blocks, blocks
-    buffers = (array(torch.zeros(size)) for size in sizes)
-    return Network(np.array(widths, np.int64), array(weights), *buffers, TILE * sum(widths[:-1]))  # type: ignore[call-arg, arg-type]
+    # Two spare vectors let a load run past the last row.
+    activations = CHUNK * sum(widths) + 2 * LANES
+    return Network(
+        widths=np.array(widths, np.int64),
+        weights=array(weights),
+        transposed=array(torch.zeros(len(weights))),
+        weight_gradient=array(torch.zeros(len(weights))),
+        values=array(torch.zeros(activations)),
+        gradients=array(torch.zeros(activations)),
+        output=CHUNK * sum(widths[:-1]),
+    )
 
 
 @inline
@@ -46,75 +52,93 @@ def copy(source: np.ndarray, start: int, target: np.ndarray, at: int, count: int
 
 
 @routine
-def forward_tile(net: Network, rows: int) -> None:
+def forward_chunk(network: Network, rows: int) -> None:
     """From the first block of `values` to the others."""
     weights = block = 0
-    for layer in range(len(net.widths) - 1):
-        inputs, outputs = net.widths[layer], net.widths[layer + 1]
-        out = net.values[block + TILE * inputs :]
-        mode = STORE if layer == len(net.widths) - 2 else RELU
+    for layer in range(len(network.widths) - 1):
+        inputs = network.widths[layer]
+        outputs = network.widths[layer + 1]
+        out = network.values[block + CHUNK * inputs :]
+        mode = STORE if layer == len(network.widths) - 2 else RELU
         shape = Shape(rows, inputs, outputs, inputs, 1)
-        multiply(net.values[block:], net.weights[weights:], out, out, shape, mode)
+        multiply(network.values[block:], network.weights[weights:], out, out, shape, mode)
         weights += inputs * outputs
-        block += TILE * inputs
+        block += CHUNK * inputs
 
 
 @routine
-def begin_backward(net: Network) -> None:
+def begin_backward(network: Network) -> None:
+    """Transpose the present weights, and clear their gradient."""
     at = 0
-    for layer in range(len(net.widths) - 1):
-        inputs, outputs = net.widths[layer], net.widths[layer + 1]
-        for i in range(inputs):
-            for o in range(outputs):
-                net.transposed[at + o * inputs + i] = net.weights[at + i * outputs + o]
-                net.weight_gradient[at + i * outputs + o] = 0
+    for layer in range(len(network.widths) - 1):
+        inputs = network.widths[layer]
+        outputs = network.widths[layer + 1]
+        for row in range(inputs):
+            for column in range(outputs):
+                weight = network.weights[at + row * outputs + column]
+                network.transposed[at + column * inputs + row] = weight
+                network.weight_gradient[at + row * outputs + column] = 0
         at += inputs * outputs
 
 
 @routine
-def move_gradient(net: Network, out: np.ndarray, start: int) -> None:
+def move_gradient(network: Network, out: np.ndarray, start: int) -> None:
     """Hand `weight_gradient` over, and begin a new sum."""
-    for at in range(0, len(net.weights), LANES):
-        store(out, start + at, load(net.weight_gradient, at, LANES))
-        store(net.weight_gradient, at, broadcast(0.0, LANES))
+    for at in range(0, len(network.weights), LANES):
+        store(out, start + at, load(network.weight_gradient, at, LANES))
+        store(network.weight_gradient, at, broadcast(0.0, LANES))
 
 
 @routine
-def backward_tile(net: Network, rows: int) -> None:
+def backward_chunk(network: Network, rows: int) -> None:
     """From the last block of `gradients` to the others, adding to `weight_gradient`."""
-    weights, block = len(net.weights), net.output
-    for layer in range(len(net.widths) - 2, -1, -1):
-        inputs, outputs = net.widths[layer], net.widths[layer + 1]
-        upstream = net.gradients[block:]
+    weights = len(network.weights)
+    block = network.output
+    for layer in range(len(network.widths) - 2, -1, -1):
+        inputs = network.widths[layer]
+        outputs = network.widths[layer + 1]
+        output_gradient = network.gradients[block:]
         weights -= inputs * outputs
-        block -= TILE * inputs
-        values, out = net.values[block:], net.weight_gradient[weights:]
-        multiply(values, upstream, out, out, Shape(inputs, rows, outputs, 1, inputs), ADD)
-        shape, mode = Shape(rows, outputs, inputs, outputs, 1), GATE if layer else STORE
-        multiply(upstream, net.transposed[weights:], net.gradients[block:], values, shape, mode)
+        block -= CHUNK * inputs
+        values = network.values[block:]
+        out = network.weight_gradient[weights:]
+        multiply(values, output_gradient, out, out, Shape(inputs, rows, outputs, 1, inputs), ADD)
+        shape = Shape(rows, outputs, inputs, outputs, 1)
+        mode = GATE if layer else STORE
+        multiply(
+            output_gradient,
+            network.transposed[weights:],
+            network.gradients[block:],
+            values,
+            shape,
+            mode,
+        )
 
 
 @kernel
-def _forward(net: Network, inputs: np.ndarray, out: np.ndarray) -> None:
-    for first in range(0, len(inputs), TILE):
-        rows = min(TILE, len(inputs) - first)
-        copy(inputs, first * inputs.shape[1], net.values, 0, rows * inputs.shape[1])
-        forward_tile(net, rows)
-        copy(net.values, net.output, out, first * out.shape[1], rows * out.shape[1])
+def _forward(network: Network, inputs: np.ndarray, out: np.ndarray) -> None:
+    for first in range(0, len(inputs), CHUNK):
+        rows = min(CHUNK, len(inputs) - first)
+        copy(inputs, first * inputs.shape[1], network.values, 0, rows * inputs.shape[1])
+        forward_chunk(network, rows)
+        copy(network.values, network.output, out, first * out.shape[1], rows * out.shape[1])
 
 
 @kernel
-def _backward(net: Network, inputs: np.ndarray, upstream: np.ndarray, out: np.ndarray) -> None:
-    """Runs the tile forward again, which is cheaper than keeping its activations in memory."""
-    begin_backward(net)
-    width, outputs = inputs.shape[1], upstream.shape[1]
-    for first in range(0, len(inputs), TILE):
-        rows = min(TILE, len(inputs) - first)
-        copy(inputs, first * width, net.values, 0, rows * width)
-        forward_tile(net, rows)
-        copy(upstream, first * outputs, net.gradients, net.output, rows * outputs)
-        backward_tile(net, rows)
-        copy(net.gradients, 0, out, first * width, rows * width)
+def _backward(
+    network: Network, inputs: np.ndarray, output_gradient: np.ndarray, out: np.ndarray
+) -> None:
+    """Runs the chunk forward again, which is cheaper than keeping its activations in memory."""
+    begin_backward(network)
+    width = inputs.shape[1]
+    outputs = output_gradient.shape[1]
+    for first in range(0, len(inputs), CHUNK):
+        rows = min(CHUNK, len(inputs) - first)
+        copy(inputs, first * width, network.values, 0, rows * width)
+        forward_chunk(network, rows)
+        copy(output_gradient, first * outputs, network.gradients, network.output, rows * outputs)
+        backward_chunk(network, rows)
+        copy(network.gradients, 0, out, first * width, rows * width)
 
 
 class _Mlp(torch.autograd.Function):
@@ -128,21 +152,25 @@ class _Mlp(torch.autograd.Function):
             rows = slice(start, stop)
             _forward(new_network(weights, widths), array(inputs)[rows], array(out)[rows])
 
-        run_ranges(work, len(inputs), _CHUNK)
+        run_ranges(work, len(inputs), _ROWS_PER_TASK)
         return out
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         inputs, weights = context.saved_tensors
-        out = torch.empty_like(inputs)
-        arrays = array(inputs), array(upstream.contiguous()), array(out)
+        output_gradient = array(gradient.contiguous())
+        input_gradient = torch.empty_like(inputs)
 
         def work(start: int, stop: int) -> Tensor:
-            net = new_network(weights, context.widths)
-            _backward(net, *(rows[start:stop] for rows in arrays))
-            return torch.from_numpy(net.weight_gradient)
+            network = new_network(weights, context.widths)
+            rows = slice(start, stop)
+            _backward(
+                network, array(inputs)[rows], output_gradient[rows], array(input_gradient)[rows]
+            )
+            return torch.from_numpy(network.weight_gradient)
 
-        return out, sum(run_ranges(work, len(inputs), _CHUNK), torch.zeros_like(weights)), None
+        weight_gradients = run_ranges(work, len(inputs), _ROWS_PER_TASK)
+        return input_gradient, sum(weight_gradients, torch.zeros_like(weights)), None
 
 
 mlp = _Mlp.apply

@@ -5,41 +5,55 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from raykiln.ops.cpu.hashgrid import TILE, Corners, new_corners
+from raykiln.ops.cpu.hashgrid import CHUNK, Corners, new_corners
 from raykiln.ops.cpu.jit import array
 from raykiln.ops.cpu.march import MARCHER_FIELDS
 from raykiln.ops.cpu.mlp import Network, new_network
 from raykiln.ops.fused import FusedField
 from raykiln.ops.march import MAX_STEPS
 
-PACKET = TILE // 2
-"""Rays that advance together. Two samples from each fill a tile."""
+PACKET = CHUNK // 2
+"""Rays that advance together. Two samples from each fill a chunk."""
 RGBA = 4
 BASIS = 32
 """Room for a ray's 25 spherical harmonics, in whole vectors."""
 
-
-def _record(*fields: tuple[str, type], floats: str) -> np.dtype:
-    return np.dtype([*fields, *((name, np.float32) for name in floats.split())], align=True)
-
-
-_RAY = _record(
-    *MARCHER_FIELDS,
-    ("frame", np.int32),
-    # `light` is the transmittance so far; `distance` and `steps` are sums of weight × t and × k.
-    # The `behind` fields are sums over the samples that the backward pass has left behind it.
-    floats="light distance steps loss_weight backdrop behind_weight behind_steps behind_slope",
+_RAY = np.dtype(
+    [
+        *MARCHER_FIELDS,
+        ("frame", np.int32),  # the row of its appearance code
+        ("transmittance", np.float32),  # so far
+        ("distance", np.float32),  # Σ weight · t
+        ("weighted_steps", np.float32),  # Σ weight · march step, for the distortion loss
+        ("loss_weight", np.float32),
+        ("background_gradient", np.float32),  # of the transmittance that is left at the end
+        # The backward pass goes back to front, and sums these over the samples behind it.
+        ("behind_weight", np.float32),  # Σ weight
+        ("behind_steps", np.float32),  # Σ weight · march step
+        ("behind_gradient", np.float32),  # Σ weight · the weight's gradient
+    ],
+    align=True,
 )
-_SAMPLE = _record(
-    ("ray", np.int32),
-    ("step", np.int32),
-    # `depth` is optical; `light` is what passes the sample.
-    floats="x y z t depth weight light importance",
+_SAMPLE = np.dtype(
+    [
+        ("ray", np.int32),
+        ("march_step", np.int32),
+        *((axis, np.float32) for axis in "xyz"),  # in the unit cube
+        ("t", np.float32),
+        ("optical_depth", np.float32),  # density × length
+        ("weight", np.float32),
+        ("transmittance", np.float32),  # just past the sample
+        ("importance", np.float32),  # the size of its gradients
+    ],
+    align=True,
 )
 
 
-class Field(NamedTuple):
-    rows: np.ndarray
+class FieldArrays(NamedTuple):
+    """A FusedField, for kernels."""
+
+    levels: np.ndarray
+    """`GridLayout.rows`"""
     table: np.ndarray
     trunk: Network
     head: Network
@@ -49,17 +63,19 @@ class Field(NamedTuple):
     density_scale: np.float32
 
 
-class Tile(NamedTuple):
+class Chunk(NamedTuple):
     """The samples that are passing through the networks, one a row."""
 
     points: np.ndarray
-    """(3, TILE)"""
+    """(3, CHUNK)"""
     rays: np.ndarray
-    steps: np.ndarray
+    march_steps: np.ndarray
     t: np.ndarray
     lengths: np.ndarray
-    depths: np.ndarray
+    optical_depths: np.ndarray
     alphas: np.ndarray
+    chances: np.ndarray
+    """Backward: the probability with which each sample was drawn."""
     sources: np.ndarray
     """Forward: the trunk's row for each row of the head. Backward: the sample in each row."""
     corners: Corners
@@ -68,45 +84,67 @@ class Tile(NamedTuple):
 class Packet(NamedTuple):
     rays: np.ndarray
     live: np.ndarray
+    """The numbers of the rays that are still marching."""
     basis: np.ndarray
     """(PACKET, BASIS), zero past the field's terms."""
     colours: np.ndarray
-    """(PACKET, RGBA): gathered on the way forward; the loss's slope on the way back."""
+    """(PACKET, RGBA): gathered on the way forward; their gradients on the way back."""
     samples: np.ndarray
     """In the order found, so that each ray's are front to back."""
     sample_colours: np.ndarray
     """(samples, RGBA): colours; on the way back, gradients of the logits and log-density."""
     encodings: np.ndarray
+    """(samples, width): the hash grid's features, kept for the backward pass."""
 
 
-def field_arrays(field: FusedField, codes: torch.Tensor) -> Field:
-    return Field(
-        array(field.layout.rows),
-        array(field.table),
-        new_network(field.trunk, field.trunk_widths),
-        new_network(field.head, field.head_widths),
-        field.terms,
-        array(codes),
-        np.float32(field.density_scale),
+class Worker(NamedTuple):
+    field: FieldArrays
+    packet: Packet
+    chunk: Chunk
+
+
+def new_worker(field: FusedField, codes: torch.Tensor) -> Worker:
+    arrays = FieldArrays(
+        levels=array(field.layout.rows),
+        table=array(field.table),
+        trunk=new_network(field.trunk, field.trunk_widths),
+        head=new_network(field.head, field.head_widths),
+        terms=field.terms,
+        codes=array(codes),
+        density_scale=np.float32(field.density_scale),
+    )
+    return Worker(arrays, _new_packet(field.layout.width), _new_chunk())
+
+
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """PyTorch starts its arrays on a cache line, which NumPy does not."""
+    return array(torch.zeros(shape))
+
+
+def _new_chunk() -> Chunk:
+    return Chunk(
+        points=_aligned_zeros(3, CHUNK),
+        rays=np.zeros(CHUNK, np.int32),
+        march_steps=np.zeros(CHUNK, np.int32),
+        t=_aligned_zeros(CHUNK),
+        lengths=_aligned_zeros(CHUNK),
+        optical_depths=_aligned_zeros(CHUNK),
+        alphas=_aligned_zeros(CHUNK),
+        chances=_aligned_zeros(CHUNK),
+        sources=np.zeros(CHUNK, np.int32),
+        corners=new_corners(),
     )
 
 
-def new_tile() -> Tile:
-    rays, steps, sources = np.zeros((3, TILE), np.int32)
-    t, lengths, depths, alphas = array(torch.zeros(4, TILE))
-    points = array(torch.zeros(3, TILE))
-    return Tile(points, rays, steps, t, lengths, depths, alphas, sources, new_corners())
-
-
-def new_packet(width: int) -> Packet:
-    """Has room for every step of every ray. The pages that are never used cost nothing."""
-    most = PACKET * MAX_STEPS
+def _new_packet(encoding_width: int) -> Packet:
+    """Has room for every march step of every ray. The pages that are never used cost nothing."""
+    most_samples = PACKET * MAX_STEPS
     return Packet(
-        np.zeros(PACKET, _RAY),
-        np.zeros(PACKET, np.int32),
-        array(torch.zeros(PACKET, BASIS)),
-        array(torch.zeros(PACKET, RGBA)),
-        np.empty(most, _SAMPLE),
-        array(torch.empty(most, RGBA)),
-        array(torch.empty(most, width)),
+        rays=np.zeros(PACKET, _RAY),
+        live=np.zeros(PACKET, np.int32),
+        basis=_aligned_zeros(PACKET, BASIS),
+        colours=_aligned_zeros(PACKET, RGBA),
+        samples=np.empty(most_samples, _SAMPLE),
+        sample_colours=array(torch.empty(most_samples, RGBA)),
+        encodings=array(torch.empty(most_samples, encoding_width)),
     )

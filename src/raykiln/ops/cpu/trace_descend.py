@@ -11,37 +11,41 @@ from raykiln.ops.cpu.trace_shade import (
     basis_of,
     hit_gradients,
     repeat_rgb,
-    set_cotangent,
+    set_ray_gradient,
     shade,
 )
 from raykiln.ops.cpu.trace_walk import (
     PACKET,
-    Arrays,
     Packet,
-    arrays_of,
+    TreeArrays,
     load_rays,
     new_packet,
     row,
+    tree_arrays,
     walk,
 )
 from raykiln.ops.trace import TraceTree
-from raykiln.ops.trace_descend import GOAL_WIDTH, Rates
+from raykiln.ops.trace_descend import BEHIND, OPACITY, TARGET_WIDTH, VISIBILITY, Rates
 from raykiln.runtime.threads import run_ranges
 
-_RAYS_PER_PART = 8192
+_RAYS_PER_TASK = 8192
 _last_lane = simd.picker([3])
 
 
 @inline
-def _set_loss(
-    packet: Packet, lane: int, goals: np.ndarray, ray: int, opacity_weight: float
+def _differentiate_loss(
+    packet: Packet, lane: int, targets: np.ndarray, ray: int, opacity_weight: float
 ) -> None:
-    target, behind = load(goals, ray * GOAL_WIDTH, 4), load(goals, ray * GOAL_WIDTH + 4, 4)
-    opacity, share = packet.totals[0, lane], goals[ray, 7]
-    seen = load(packet.sums, 4 * lane, 4) * packet.totals[2, lane] + behind * (1 - opacity)
-    of_rgb = (seen * share - target) * share * load(IS_RGB, 0, 4)
-    of_opacity = opacity_weight * share * share * (opacity - goals[ray, 3])
-    set_cotangent(packet, lane, of_rgb, of_opacity - simd.total(of_rgb * behind), 0.0)
+    target = load(targets, ray * TARGET_WIDTH, 4)
+    behind = load(targets, ray * TARGET_WIDTH + BEHIND, 4)
+    opacity = packet.opacity[lane]
+    visibility = targets[ray, VISIBILITY]
+    seen = load(packet.sums, 4 * lane, 4) * packet.normaliser[lane] + behind * (1 - opacity)
+    rgb_gradient = (seen * visibility - target) * visibility * load(IS_RGB, 0, 4)
+    opacity_gradient = opacity_weight * visibility * visibility * (opacity - targets[ray, OPACITY])
+    set_ray_gradient(
+        packet, lane, rgb_gradient, opacity_gradient - simd.total(rgb_gradient * behind), 0.0
+    )
 
 
 @inline
@@ -54,15 +58,16 @@ def _squared_basis(packet: Packet) -> Vec:
 
 @kernel
 def _descend(
-    tree: Arrays,
+    tree: TreeArrays,
     packet: Packet,
     moments: np.ndarray,
     origins: np.ndarray,
     directions: np.ndarray,
-    goals: np.ndarray,
+    targets: np.ndarray,
     rates: Rates,
 ) -> None:
-    width, is_rgb = tree.colour.shape[1] * LANES, load(IS_RGB, 0, 4) > 0
+    width = tree.colour.shape[1] * LANES
+    is_rgb = load(IS_RGB, 0, 4) > 0
     for first in range(0, len(origins), PACKET):
         load_rays(packet, origins, directions, first)
         count = walk(tree, packet, np.bool_(True))
@@ -72,19 +77,23 @@ def _descend(
             simd.prefetch(moments, 4 * read(packet.leaf, hit))
         shade(tree, packet, count)
         for ray in range(first, min(first + PACKET, len(origins))):
-            _set_loss(packet, ray - first, goals, ray, rates.opacity_weight)
+            _differentiate_loss(packet, ray - first, targets, ray, rates.opacity_weight)
         store(packet.norms, 0, _squared_basis(packet))
         for hit in range(count - 1, -1, -1):
-            leaf, lane = read(packet.leaf, hit), read(packet.lane, hit)
-            by_density, by_logits = hit_gradients(packet, hit)
+            leaf = read(packet.leaf, hit)
+            lane = read(packet.lane, hit)
+            density_gradient, logit_gradient = hit_gradients(packet, hit)
             density = load(tree.density, leaf, 1)
-            gradient = simd.where(is_rgb, by_logits, by_density * read(tree.density, leaf))
+            gradient = simd.where(
+                is_rgb, logit_gradient, density_gradient * read(tree.density, leaf)
+            )
             squares = gradient * simd.where(is_rgb, gradient * read(packet.norms, lane), gradient)
             moment = load(moments, 4 * leaf, 4) * rates.decay + squares
             store(moments, 4 * leaf, moment)
             move = gradient / simd.sqrt(moment + rates.floor * rates.floor)
-            thinning = _last_lane(move) * rates.density
-            store(tree.density, leaf, density * (1 - thinning * (1 - thinning * 0.5)))
+            log_change = _last_lane(move) * rates.density
+            # The density moves in its logarithm: this is exp(-log_change), to second order.
+            store(tree.density, leaf, density * (1 - log_change * (1 - log_change * 0.5)))
             offset = 0
             while offset < width:
                 basis = basis_of(packet, lane, offset)
@@ -99,14 +108,22 @@ def descend(
     moments: Tensor,
     origins: Tensor,
     directions: Tensor,
-    goals: Tensor,
+    targets: Tensor,
     rates: Rates,
 ) -> None:
-    arrays = arrays_of(tree)
-    plain = Rates._make([array(rates.colour), *map(np.float32, rates[1:])])
+    arrays = tree_arrays(tree)
+    kernel_rates = Rates._make([array(rates.colour), *map(np.float32, rates[1:])])
 
     def work(start: int, stop: int) -> None:
-        parts = (array(tensor[start:stop].float()) for tensor in (origins, directions, goals))
-        _descend(arrays, new_packet(arrays), array(moments), *parts, plain)
+        rays = slice(start, stop)
+        _descend(
+            arrays,
+            new_packet(arrays),
+            array(moments),
+            array(origins[rays]),
+            array(directions[rays]),
+            array(targets[rays].float()),
+            kernel_rates,
+        )
 
-    run_ranges(work, len(origins), _RAYS_PER_PART)
+    run_ranges(work, len(origins), _RAYS_PER_TASK)

@@ -12,7 +12,8 @@ from raykiln.ops.cpu.jit import array, kernel
 from raykiln.runtime.threads import run_parts
 
 GRID_LEVELS = 7
-# A jump can change where a ray enters a leaf by up to one step, which must stay unnoticeable.
+# A jump can change where a ray enters a leaf by up to one `TraceTree.step`.
+# That must stay unnoticeable.
 LONGEST_STEP_FOR_JUMPS = 1e-4
 
 
@@ -22,7 +23,8 @@ def _measure_gaps(grid: np.ndarray) -> None:
     last = len(grid) - 1
     for x in range(last, -1, -1):
         for y in range(last, -1, -1):
-            after_x, after_y = min(x + 1, last), min(y + 1, last)
+            after_x = min(x + 1, last)
+            after_y = min(y + 1, last)
             previous = -last
             for z in range(last, -1, -1):
                 beside = -last

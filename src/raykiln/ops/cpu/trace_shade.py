@@ -7,10 +7,15 @@ from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import inline, routine
 from raykiln.ops.cpu.maths import exp, sigmoid
 from raykiln.ops.cpu.simd import LANES, Vec, load, read, store
-from raykiln.ops.cpu.trace_walk import PACKET, Arrays, Packet, row, set_row
+from raykiln.ops.cpu.trace_walk import PACKET, Packet, TreeArrays, row, set_row
 from raykiln.ops.trace import GROUP_TERMS
 
 IS_RGB = np.array([1, 1, 1, 0], np.float32)
+
+# A row of `Packet.gradients` starts with the gradient of the ray's RGB, and a zero. Then come those
+# of its opacity and its distance, and the sum of weight × gradient over the hits behind this one.
+_OPACITY, _DISTANCE, _BEHIND = range(4, 7)
+_GRADIENTS_WIDTH = 8
 
 _PREFETCH_AHEAD = 16
 _GROUP = GROUP_TERMS * PACKET
@@ -32,16 +37,16 @@ def _along(lobes: np.ndarray, term: int, first: int, x: Vec, y: Vec, z: Vec) -> 
 
 @routine
 def _evaluate_basis(lobes: np.ndarray, packet: Packet) -> None:
-    x, y, z = row(packet.rays, 3), row(packet.rays, 4), row(packet.rays, 5)
+    x, y, z = row(packet.directions, 0), row(packet.directions, 1), row(packet.directions, 2)
     terms, width = lobes.shape
-    if width == 0:
+    if width == 0:  # spherical harmonics
         values = _harmonics(x, y, z)
         for term in range(terms):
             set_row(packet.functions, term, values[term])
-    for term in range(terms if width == 4 else 0):
+    for term in range(terms if width == 4 else 0):  # spherical Gaussians
         value = exp((_along(lobes, term, 1, x, y, z) - 1) * lobes[term, 0])
         set_row(packet.functions, term, value / terms)
-    for term in range(terms if width == 11 else 0):
+    for term in range(terms if width == 11 else 0):  # anisotropic ones
         u, v = _along(lobes, term, 2, x, y, z), _along(lobes, term, 5, x, y, z)
         value = exp(0 - u * u * lobes[term, 0] - v * v * lobes[term, 1])
         set_row(packet.functions, term, value * _along(lobes, term, 8, x, y, z) / terms)
@@ -65,22 +70,24 @@ def _sum_terms(products: Vec) -> Vec:
 @inline
 def _prefetch_leaf(colour: np.ndarray, leaf: int) -> None:
     """The loops over a leaf's vectors use `while`, since a `range` with a step divides."""
-    width, offset = colour.shape[1] * LANES, 0
+    width = colour.shape[1] * LANES
+    offset = 0
     while offset < width:
         simd.prefetch(colour, leaf * width + offset)
         offset += 2 * LANES if colour.itemsize == 2 else LANES
 
 
 @routine
-def shade(tree: Arrays, packet: Packet, count: int) -> None:
-    """Fill `rgb` and `sums`."""
+def shade(tree: TreeArrays, packet: Packet, count: int) -> None:
+    """Find the colour of each hit, and its weighted sum for each ray."""
     for hit in range(min(count, _PREFETCH_AHEAD)):
         _prefetch_leaf(tree.colour, read(packet.leaf, hit))
     _evaluate_basis(tree.lobes, packet)
     width = tree.colour.shape[1] * LANES
     for hit in range(count):
         _prefetch_leaf(tree.colour, read(packet.leaf, min(hit + _PREFETCH_AHEAD, count - 1)))
-        leaf, lane = read(packet.leaf, hit) * width, read(packet.lane, hit)
+        leaf = read(packet.leaf, hit) * width
+        lane = read(packet.lane, hit)
         products = simd.load_floats(tree.colour, leaf) * basis_of(packet, lane, 0)
         offset = LANES
         while offset < width:
@@ -99,29 +106,34 @@ def shade(tree: Arrays, packet: Packet, count: int) -> None:
 
 
 @inline
-def set_cotangent(
-    packet: Packet, lane: int, of_rgb: Vec, of_opacity: float, of_depth: float
+def set_ray_gradient(
+    packet: Packet, lane: int, rgb_gradient: Vec, opacity_gradient: float, distance_gradient: float
 ) -> None:
-    """`of_rgb` ends in 0. A stopped ray was divided by its opacity, which is undone here."""
-    gain = packet.totals[2, lane]
-    if packet.totals[0, lane] == 1:
-        gathered = simd.total(of_rgb * load(packet.sums, 4 * lane, 4))
-        of_opacity = -(gathered + of_depth * packet.totals[1, lane]) * gain * gain
-    store(packet.cotangents, 8 * lane, of_rgb * gain)
-    packet.cotangents[lane, 4] = of_opacity
-    packet.cotangents[lane, 5] = of_depth * gain
-    packet.cotangents[lane, 6] = 0
+    """`rgb_gradient` ends in 0. A stopped ray was divided by its opacity, which is undone here."""
+    normaliser = packet.normaliser[lane]
+    if packet.opacity[lane] == 1:
+        gathered = simd.total(rgb_gradient * load(packet.sums, 4 * lane, 4))
+        opacity_gradient = (
+            -(gathered + distance_gradient * packet.distance[lane]) * normaliser * normaliser
+        )
+    store(packet.gradients, _GRADIENTS_WIDTH * lane, rgb_gradient * normaliser)
+    packet.gradients[lane, _OPACITY] = opacity_gradient
+    packet.gradients[lane, _DISTANCE] = distance_gradient * normaliser
+    packet.gradients[lane, _BEHIND] = 0
 
 
 @inline
 def hit_gradients(packet: Packet, hit: int) -> tuple[float, Vec]:
-    """By the hit's density, and by its logits. Call it for each hit, from the last to the first."""
-    ray = 8 * read(packet.lane, hit)
-    rgb, weight = load(packet.rgb, 4 * hit, 4), read(packet.weight, hit)
-    scaled = load(packet.cotangents, ray, 4) * rgb
-    worth = simd.total(scaled) + read(packet.cotangents, ray + 4)
-    worth += read(packet.cotangents, ray + 5) * read(packet.middle, hit)
-    behind = read(packet.cotangents, ray + 6)
-    store(packet.cotangents, ray + 6, simd.broadcast(behind + weight * worth, 1))
-    by_density = read(packet.length, hit) * (read(packet.light, hit) * worth - behind)
-    return by_density, scaled * (1 - rgb) * weight
+    """The gradients of a hit's density and logits. Call it for each hit, from last to first."""
+    ray = _GRADIENTS_WIDTH * read(packet.lane, hit)
+    rgb = load(packet.rgb, 4 * hit, 4)
+    weight = read(packet.weight, hit)
+    scaled = load(packet.gradients, ray, 4) * rgb
+    weight_gradient = simd.total(scaled) + read(packet.gradients, ray + _OPACITY)
+    weight_gradient += read(packet.gradients, ray + _DISTANCE) * read(packet.middle, hit)
+    behind = read(packet.gradients, ray + _BEHIND)
+    store(packet.gradients, ray + _BEHIND, simd.broadcast(behind + weight * weight_gradient, 1))
+    density_gradient = read(packet.length, hit) * (
+        read(packet.transmittance, hit) * weight_gradient - behind
+    )
+    return density_gradient, scaled * (1 - rgb) * weight

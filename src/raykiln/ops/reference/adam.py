@@ -1,3 +1,5 @@
+"""Sparse Adam in plain PyTorch."""
+
 import torch
 from torch import Tensor
 

@@ -1,3 +1,5 @@
+"""Compositing in plain PyTorch: the rays are padded to one length, for a cumulative product."""
+
 import torch
 from torch import Tensor
 
@@ -10,5 +12,6 @@ def composite(alphas: Tensor, offsets: Tensor, stop: float) -> Tensor:
     longest = int(places.max()) + 1 if len(alphas) else 0
     passed = alphas.new_ones(len(offsets) - 1, longest + 1)
     passed = passed.index_put((owners, places + 1), 1 - alphas).cumprod(dim=1)
-    before, after = passed[owners, places], passed[owners, places + 1]
+    before = passed[owners, places]
+    after = passed[owners, places + 1]
     return torch.where(before < stop, 0, torch.where(after < stop, before, before * alphas))

@@ -1,21 +1,23 @@
+"""Drawing rays in plain PyTorch."""
+
 import torch
 from torch import Tensor
 
 from raykiln.geometry.camera import CameraStack
 from raykiln.ops.draw import (
     AREA,
-    FLOOR_SHARE,
-    LEAST_CHANCE,
+    CONTRAST_FLOOR,
     LEAST_PRIORITY,
+    LEAST_WEIGHT,
+    NEIGHBOURS,
     SIDE,
-    SIDES,
     TILE_FLOOR,
     Picks,
-    shade,
+    brightness,
 )
 
-_CHUNK = 2**17
-"""Picks made at once. Each takes a few kilobytes on the way."""
+_PICKS_AT_ONCE = 2**17
+"""Each takes a few kilobytes on the way."""
 
 
 def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tensor, Tensor]:
@@ -31,7 +33,7 @@ def choose(errors: Tensor, count: int, offset: float, stride: int) -> tuple[Tens
 def pick(
     tiles: Tensor, origins: Tensor, places: Tensor, chances: Tensor, backgrounds: Tensor
 ) -> Picks:
-    chunks = zip(places.split(_CHUNK), chances.split(_CHUNK), strict=True)
+    chunks = zip(places.split(_PICKS_AT_ONCE), chances.split(_PICKS_AT_ONCE), strict=True)
     parts = [_pick_within(tiles[some], their_chances) for some, their_chances in chunks]
     numbers, words, importance_weight = (
         torch.cat(column)[:, 0] for column in zip(*parts, strict=True)
@@ -45,10 +47,11 @@ def pick(
 
 
 def _pick_within(words: Tensor, chances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    shades = shade(words).float()
-    contrast = torch.stack([(shades - shades[:, side]).abs() for side in SIDES]).sum(0)
-    weights = contrast + (contrast.sum(1, keepdim=True) * (FLOOR_SHARE / AREA)).floor()
-    running = (weights := weights + LEAST_CHANCE).cumsum(1)
+    levels = brightness(words).float()
+    contrast = torch.stack([(levels - levels[:, side]).abs() for side in NEIGHBOURS]).sum(0)
+    weights = contrast + (contrast.sum(1, keepdim=True) * (CONTRAST_FLOOR / AREA)).floor()
+    weights += LEAST_WEIGHT
+    running = weights.cumsum(1)
     total = running[:, -1:]
     numbers = (running[:, :-1] <= chances[:, None] * total).sum(1, keepdim=True)
     return numbers, words.gather(1, numbers), total / AREA / weights.gather(1, numbers)

@@ -1,3 +1,5 @@
+"""Hash encoding in plain PyTorch."""
+
 from collections.abc import Iterator
 
 import torch
@@ -10,10 +12,11 @@ def _corners(points: Tensor, layout: GridLayout) -> Iterator[tuple[Tensor, Tenso
     """For each level, the entries (N, 8) round each point and their trilinear weights (N, 8)."""
     unit = points.nan_to_num(0.0).clamp(0, 1).T
     pair = torch.arange(2, device=points.device)[:, None]
-    for cells, a, b, mask, start, _ in layout.rows.tolist():
+    for cells, stride_y, stride_z, mask, start, _ in layout.rows.tolist():
         position = unit * (cells - 1) + 0.5
-        (x, y, z), fraction = position.long(), position.frac()
-        rows = (x + (y + pair) * a + (z + pair)[:, None] * b) & mask
+        x, y, z = position.long()
+        fraction = position.frac()
+        rows = (x + (y + pair) * stride_y + (z + pair)[:, None] * stride_z) & mask
         entries = start + rows[:, :, None] + pair
         along_x, along_y, along_z = torch.stack([1 - fraction, fraction], dim=1)
         weights = (along_z[:, None] * along_y)[:, :, None] * along_x
@@ -33,6 +36,6 @@ def backward(points: Tensor, gradient: Tensor, layout: GridLayout) -> Tensor:
     result = gradient.new_zeros(FEATURES, layout.entries)
     levels = gradient.T.split(FEATURES)
     for (entries, weights), features in zip(_corners(points, layout), levels, strict=True):
-        shares = features[:, :, None] * weights
-        result.scatter_add_(1, entries.view(1, -1).expand(FEATURES, -1), shares.flatten(1))
+        added = features[:, :, None] * weights
+        result.scatter_add_(1, entries.view(1, -1).expand(FEATURES, -1), added.flatten(1))
     return result.T.contiguous()

@@ -1,3 +1,5 @@
+"""Marching in plain PyTorch: every march step of every ray is tested at once."""
+
 import torch
 from torch import Tensor
 

@@ -1,3 +1,5 @@
+"""A small network in plain PyTorch."""
+
 from torch import Tensor
 
 from raykiln.ops.mlp import layers
