@@ -156,6 +156,8 @@ def open_image(path: Path, allow_float: bool = False) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         raise RaykilnError(f"Cannot read the image {path}: {_why_unknown(path)}.") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        if isinstance(path, Path) and (reason := unusable_reason(path)):
+            raise RaykilnError(reason) from error
         cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise RaykilnError(f"Cannot read the image {path}: {cause}.") from error
 

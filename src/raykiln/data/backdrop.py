@@ -22,6 +22,8 @@ _MOST_OF_BORDER = 0.6
 _PLAIN_LEVELS = 3
 _WIDEST_RIM = 0.25
 """Of an image. More than this is transparent round an object."""
+_WIDEST_VIGNETTE = 0.6
+"""A circular fisheye leaves 56% of a 16:9 picture blank."""
 _CLOSE_UP_AREA = 0.35
 _CLOSE_UP_BORDER = 0.3
 """This much of the image and of its border is transparent round an object that the frame cuts."""
@@ -86,9 +88,12 @@ def _transparent_backdrop(
         return Backdrop(isolated and alpha == "empty", alpha_is_mask=alpha == "unknown")
     # An object's outline changes as the camera moves. What belongs to the camera does not.
     fixed = _is_the_same_in_all(transparent)
+    may_be_vignette = fixed and area < _WIDEST_VIGNETTE
     if listing.rendered:
         is_empty = area > _WIDEST_RIM or not fixed
-    elif fixed and (sample[0].camera.lens.fisheye or _hides_points(sample, transparent, listing)):
+    elif may_be_vignette and (
+        sample[0].camera.lens.fisheye or _hides_points(sample, transparent, listing)
+    ):
         is_empty = False
     elif isolated:
         is_empty = area > _WIDEST_RIM

@@ -1,5 +1,6 @@
 """A picture of a scene's cameras and bounds, by which to see that they make sense."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ _PAPER = "#ffffff"
 _INK = "#30343a"
 _POINT = "#a9b0b8"
 _BOX = "#e0413a"
+_MASKED = "#a040d0"
 _SPLIT_COLOURS = {"train": "#2a6fd6", "val": "#1c9c6b", "test": "#f09a1a"}
 _MAX_POINTS = 6000
 _PHOTOS = 3
@@ -76,6 +78,8 @@ def _photo(scene: Scene, frame: Frame) -> Image.Image:
 
     photo = Image.new("RGBA", size, "#eceef1")
     photo.alpha_composite(Image.fromarray(read_image(frame.image, size)))
+    left_out = ~dataclasses.replace(frame, camera=camera).kept_pixels()
+    photo.paste(_MASKED, mask=Image.fromarray(left_out.astype(np.uint8) * 150))
     pen = ImageDraw.Draw(photo)
     _draw_points(pen, scene, project, "#2be06b")
     # In short pieces, since a lens bends them and some pass behind the camera.

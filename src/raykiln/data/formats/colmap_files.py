@@ -35,7 +35,16 @@ MODELS = {
 }
 """Each lens model's parameters, in the order of the models' numbers."""
 _OBSERVATION_BYTES = 24
-_TRACK_ELEMENT_BYTES = 8
+_POINT = np.dtype(
+    [
+        ("id", "<u8"),
+        ("position", "<f8", 3),
+        ("colour", "u1", 3),
+        ("error", "<f8"),
+        ("track_length", "<i8"),
+    ]
+)
+_TRACK_ELEMENT = np.dtype([("image_id", "<u4"), ("keypoint", "<u4")])
 
 
 class ColmapCamera(NamedTuple):
@@ -109,27 +118,37 @@ def read_images(path: Path) -> list[ColmapImage]:
 
 
 def read_points(path: Path) -> ColmapPoints:
-    table = array("d")  # x, y, z, error, track length
-    tracks = array("I")  # image, keypoint, image, keypoint...
-    if _is_binary(path):
-        with _binary(path) as file:
-            for _ in range(file.count()):
-                *point, track_length = file.take("<8x3d3xdQ")
-                table.extend((*point, track_length))
-                tracks.frombytes(file.read(_TRACK_ELEMENT_BYTES * track_length))
-        image_ids = np.frombuffer(tracks, "<u4")[::2]
-    else:
-        for line_number, line in _lines(path):
-            with _expecting("POINT3D_ID X Y Z R G B ERROR and a track", path, line_number):
-                _, x, y, z, *rest = line.split()
-                error, *track = rest[3:] or ["-1"]  # after the colour
-                seen_by = track[::2]
-                table.extend(map(float, (x, y, z, error, len(seen_by))))
-                tracks.extend(map(int, seen_by))
-        image_ids = np.asarray(tracks)
+    return _read_binary_points(path) if _is_binary(path) else _read_text_points(path)
+
+
+def _read_binary_points(path: Path) -> ColmapPoints:
+    """The loop only parts the points from their tracks. NumPy then decodes each at once."""
+    records = bytearray()
+    tracks = bytearray()
+    with _binary(path) as file:
+        for _ in range(file.count()):
+            record = file.read(_POINT.itemsize)
+            records += record
+            track_length = int.from_bytes(record[-8:], "little")
+            tracks += file.read(_TRACK_ELEMENT.itemsize * track_length)
+    points = np.frombuffer(records, _POINT)
+    image_ids = np.frombuffer(tracks, _TRACK_ELEMENT)["image_id"]
+    return ColmapPoints(points["position"], points["error"], points["track_length"], image_ids)
+
+
+def _read_text_points(path: Path) -> ColmapPoints:
+    table = array("d")
+    image_ids = array("I")
+    for line_number, line in _lines(path):
+        with _expecting("POINT3D_ID X Y Z R G B ERROR and a track", path, line_number):
+            _, x, y, z, *rest = line.split()
+            error, *track = rest[3:] or ["-1"]  # after the colour
+            seen_by = track[::2]
+            table.extend(map(float, (x, y, z, error, len(seen_by))))
+            image_ids.extend(map(int, seen_by))
     *position, errors, track_lengths = np.asarray(table).reshape(-1, 5).T
     positions = np.stack(position, axis=1)
-    return ColmapPoints(positions, errors, track_lengths.astype(np.int64), image_ids)
+    return ColmapPoints(positions, errors, track_lengths.astype(np.int64), np.asarray(image_ids))
 
 
 def _camera(model: str, width: int, height: int, values: Sequence[float]) -> ColmapCamera:

@@ -10,7 +10,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import rq
 
 from raykiln.data.formats.finder import Finder, list_images
 from raykiln.data.formats.listing import Intrinsics, Listing, View
@@ -99,6 +98,8 @@ def _paired(
 
 
 def _decompose(projection: np.ndarray, source: str) -> tuple[np.ndarray, Intrinsics]:
+    from scipy.linalg import rq  # slow to import, and no other format needs it
+
     if np.linalg.matrix_rank(projection[:, :3]) < 3:
         raise RaykilnError(f"{source}: the matrix is singular, so it is not a camera's.")
     projection = projection * np.sign(np.linalg.det(projection[:, :3]))  # any multiple is the same
