@@ -54,7 +54,9 @@ def test_every_export_exists():
 
 def test_the_demo_ends_with_an_octree(tmp_path, capsys):
     arguments = ["--out", str(tmp_path), "--size", "24", "--seconds", "1", "--no-view", "--json"]
+    (tmp_path / "orrery.npz").write_text("mine")
     assert main(["demo", *arguments]) == 0
+    assert (tmp_path / "earlier-1/orrery.npz").read_text() == "mine"
     report = json.loads(capsys.readouterr().out)
     assert report["octree"].endswith(".npz")
     assert report["octree_psnr"] > report["psnr"] - 3

@@ -166,14 +166,14 @@ def test_the_cache_is_rebuilt_after_a_change(frames, caches, tmp_path, change):
 
 def test_old_caches_and_leftovers_are_evicted(frames, caches):
     caches.mkdir()
-    for age, name in enumerate(["a.tiles", "b.tiles", "c.tiles", ".d.partial.tiles"]):
+    kept = [f"{'a' * 32}.tiles", f"{'b' * 32}.tiles"]
+    evicted = [f"{'c' * 32}.tiles", f".{'d' * 32}.partial.tiles"]
+    names = [*kept, *evicted, "someone else's.tiles"]
+    for age, name in enumerate(names):
         (caches / name).write_bytes(b"old")
         os.utime(caches / name, (10**9 - age, 10**9 - age))
     snapshot(frames)
-    assert sorted(path.name for path in caches.glob("*.tiles") if len(path.name) < 20) == [
-        "a.tiles",
-        "b.tiles",
-    ]
+    assert [name for name in names if (caches / name).exists()] == [*kept, "someone else's.tiles"]
 
 
 def test_a_broken_image_leaves_no_cache(frames, caches):

@@ -1,5 +1,6 @@
 """The whole pipeline on a scene that is made on the spot."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,10 @@ def demo(out: str | Path = "raykiln-demo", **options: Any) -> DemoReport:
     scores = evaluate(run, **compute)
     note(f"{scores.psnr:.1f} dB on views that it never saw. The pictures are in {scores.out}")
     note(f"Baking, tuning and compressing an octree into {tree}")
-    bake(run, tree, **compute)
-    tune(tree, tree, seconds=settings.seconds * _TUNING_SHARE, **compute)
-    compress(tree, tree, **compute)
+    with tempfile.TemporaryDirectory() as scratch:  # the last demo's octree stays until the end
+        draft = Path(scratch) / tree.name
+        bake(run, draft, **compute)
+        tune(draft, draft, seconds=settings.seconds * _TUNING_SHARE, **compute)
+        compress(draft, tree, **compute)
     assert scores.out
     return DemoReport(run, scores.psnr, scores.out, tree, evaluate(tree, **compute).psnr)

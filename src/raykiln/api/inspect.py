@@ -53,6 +53,9 @@ def inspect(data: str | Path, out: str | Path | None = None, **options: Any) -> 
     scene = read_scene_quietly(Path(data), DataSettings(**options))
     _check_images(scene)
     picture = Path(out or cache_folder("inspect") / f"{scene.root.resolve().name}-cameras.png")
+    inputs = (path for frame in scene.frames for path in (frame.image, frame.mask) if path)
+    if picture.exists() and any(map(picture.samefile, inputs)):
+        raise RaykilnError(f"{picture} is a picture of the data set. Give another --out.")
     write_image(picture, draw_scene(scene))
     cameras = [frame.camera for frame in scene.frames]
     unusable = [describe_skipped(scene)] if scene.unusable else []

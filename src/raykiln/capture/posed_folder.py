@@ -10,7 +10,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from raykiln.capture.video import is_video
 from raykiln.data.formats.finder import list_folder
 from raykiln.errors import RaykilnError
 from raykiln.runs.files import read_json, write_json
-from raykiln.runtime.progress import note
+from raykiln.runs.overwriting import set_aside
 
 FORMAT_VERSION = 1
 LOG = "colmap.log"
@@ -119,13 +118,13 @@ class PosedFolder:
         ours = {name: new[name] for name in new if name in written or name not in there}
         record = {"format_version": FORMAT_VERSION, **record, "written": ours}
         if last:
-            write_json(self._record_file, _unfinished(last))
+            write_json(self._record_file, _unfinished(last), own=True)
         self._remove({name: written[name] for name in written.keys() - there})
-        write_json(self._record_file, _unfinished(record))
+        write_json(self._record_file, _unfinished(record), own=True)
         for name in new.keys() - there:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self.staged / name, self.path / name)
-        write_json(self._record_file, record)
+        write_json(self._record_file, record, own=True)
 
     def _written(self, record: Record, capture: Capture) -> Digests:
         """What the last result consists of. A file that is now an input is the user's."""
@@ -156,18 +155,14 @@ class PosedFolder:
 
     def _remove(self, files: Digests) -> None:
         """Delete those that are as they were written. The others may hold the user's work."""
-        aside = next(p for n in count(1) if not (p := self.path / f"earlier-{n}").exists())
         for name, digest in files.items():
             path = self.path / name
             if _holds(path, digest):
                 path.unlink()
             elif path.exists():
-                (aside / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(path, aside / name)
+                set_aside(path, self.path)
             with suppress(OSError):  # unless it is empty
                 path.parent.rmdir()
-        if aside.exists():
-            note(f"Files of the last result that may have been changed since are now in {aside}.")
 
     def _clear_scratch_but_log(self) -> None:
         for path in list_folder(self.scratch):

@@ -8,6 +8,7 @@ from typing import Any
 
 import raykiln
 from raykiln.errors import RaykilnError
+from raykiln.runs.overwriting import move_into_place
 from raykiln.settings.bake import BakeSettings
 from raykiln.settings.compress import CompressSettings
 from raykiln.settings.eval import EvalSettings
@@ -71,7 +72,7 @@ class Step:
             for file in list(report.out.glob("[0-9]*_*.png")):
                 view, _, kind = file.stem.partition("_")
                 if view.isdecimal() and (name := self.picture_names(int(view)).get(kind)):
-                    file.replace(file.with_name(name))
+                    move_into_place(file, file.with_name(name))
         return report
 
 

@@ -23,6 +23,7 @@ from raykiln.runtime.cache import cache_folder
 
 FORMAT_VERSION = 2
 OTHER_CACHES_KEPT = 2
+_ANY_FINGERPRINT = "[0-9a-f]" * 32
 
 
 def _fingerprint(frames: Sequence[Frame], blocks: int) -> str:
@@ -72,7 +73,7 @@ class PixelCache:
     def building(self) -> Iterator[BinaryIO]:
         """The file to write, under the lock. It takes its name only once it is complete."""
         self._make_room()
-        with replacing(self.path) as partial:
+        with replacing(self.path, own=True) as partial:
             try:
                 with partial.open("wb") as file:
                     yield file
@@ -88,9 +89,10 @@ class PixelCache:
     def _make_room(self) -> None:
         """Delete what a killed build left, and the caches that were used longest ago."""
         folder = self.path.parent
-        for leftover in [self.path, *folder.glob(".*.partial.tiles")]:
+        for leftover in [self.path, *folder.glob(f".{_ANY_FINGERPRINT}.partial.tiles")]:
             leftover.unlink(missing_ok=True)
-        others = sorted(folder.glob("*.tiles"), key=lambda path: path.stat().st_mtime_ns)
+        caches = folder.glob(f"{_ANY_FINGERPRINT}.tiles")
+        others = sorted(caches, key=lambda path: path.stat().st_mtime_ns)
         if shutil.disk_usage(folder).free + sum(p.stat().st_size for p in others) < self._size:
             raise self._refusal(os.strerror(errno.ENOSPC))
         while others and (

@@ -52,7 +52,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "record": record,
         "crc32": _checksum(record, tensors),
     }
-    with replacing(path) as partial:
+    with replacing(path, own=True) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
 

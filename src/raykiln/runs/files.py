@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from raykiln.errors import RaykilnError
+from raykiln.runs.overwriting import move_into_place
 
 MAX_TEXT_BYTES = 256_000_000
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path beside `path`, with its suffix, to write; then rename it into place."""
+def replacing(path: Path, own: bool = False) -> Iterator[Path]:
+    """Yield a path beside `path`, with its suffix, to write; then rename it into place.
+
+    A file there that raykiln did not write is kept. `own` says that the caller knows it for
+    raykiln's own, as a run knows the checkpoint that it resumed from.
+    """
     # One name for each target, so that what a killed process left is overwritten, not piled up.
     partial = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
@@ -23,20 +28,23 @@ def replacing(path: Path) -> Iterator[Path]:
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            partial.replace(path)
+            if own:
+                partial.replace(path)
+            else:
+                move_into_place(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise RaykilnError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
+def write_bytes(path: Path, content: bytes, own: bool = False) -> None:
+    with replacing(path, own) as partial:
         partial.write_bytes(content)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+def write_json(path: Path, value: Any, own: bool = False) -> None:
+    write_bytes(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n", own)
 
 
 def read_text(path: Path) -> str:

@@ -25,7 +25,8 @@ class MetricsLog:
         """Rows past `resume_step` are dropped, since those steps will be taken again."""
         self._path = path
         kept = [row for row in read_metrics(path) if row["step"] <= resume_step]
-        write_bytes(path, "".join(json.dumps(row) + "\n" for row in kept).encode())
+        text = "".join(json.dumps(row) + "\n" for row in kept)
+        write_bytes(path, text.encode(), own=resume_step > 0)
         self._board = None
         if importlib.util.find_spec("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
