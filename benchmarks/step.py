@@ -19,7 +19,7 @@ import torch
 
 import raykiln
 from raykiln.geometry.bounds import contract
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 from raykiln.ops.composite import composite
 from raykiln.ops.cpu import fused, hashgrid
 from raykiln.ops.cpu.jit import array, kernel
@@ -27,11 +27,12 @@ from raykiln.ops.cpu.mlp import forward_chunk, new_network
 from raykiln.ops.march import march
 from raykiln.runtime.threads import run_parts, thread_count
 from raykiln.training.loop import Trainer
+from raykiln.volume.method import RayMethod
 from raykiln.volume.model import whole_spans
 
 PHASES = {
     "round": (Trainer, "_run_round"),
-    "beginning": (Trainer, "_begin_round"),
+    "beginning": (RayMethod, "begin_round"),
     "gradients": (GridModel, "gradients"),
     "update": (GridModel, "apply_gradients"),
 }
@@ -75,7 +76,7 @@ def seconds_of(work, items):
 
 def visited_points(model, batch):
     """In the unit cube: the samples up to each ray's surface, transparent ones included."""
-    march_grid, cutoffs = model.pace
+    march_grid, cutoffs = model.training_plan
     rays, spans = model._local(batch.rays), whole_spans(len(batch.jitter), "cpu")
     samples = march(rays, batch.jitter, spans, march_grid, "cpu")
     alphas, _, owners, t = model._alphas(batch.rays, batch.jitter, samples, march_grid)
@@ -92,7 +93,7 @@ def take_apart(model, batches):
     def forward(batch):
         spans = whole_spans(len(batch.jitter), "cpu")
         with patch.object(fused, "_RAYS_PER_TASK", -(-len(spans) // thread_count())):
-            path.render(model._local(batch.rays), batch.jitter, spans, *model.pace)
+            path.render(model._local(batch.rays), batch.jitter, spans, *model.training_plan)
 
     points = [visited_points(model, batch) for batch in batches]
     visited, last = sum(map(len, points)) / len(points), model.gradients(batches[-1])

@@ -5,7 +5,7 @@ import torch
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.methods.ngp.field import GridField, GridShField
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 from raykiln.ops.fused import Batch
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute

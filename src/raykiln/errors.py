@@ -8,6 +8,10 @@ class RaykilnError(Exception):
     """A mistake that the user can mend. The message names the file or setting, and the cause."""
 
 
+class UnknownOption(RaykilnError, TypeError):
+    """A keyword that a verb does not take. It is a TypeError too, as Python's own would be."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal ended the work, after it was saved."""
 

@@ -1,5 +1,6 @@
 """What the parts of raykiln promise each other, and the records that they exchange."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -124,6 +125,14 @@ class Renderer(Protocol):
     def render(self, camera: Camera) -> Picture: ...
 
 
+@runtime_checkable
+class Croppable(Renderer, Protocol):
+    """A model that can leave out all that is outside a box."""
+
+    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
+        """`box` is (2, 3): the low and the high corner, in the world."""
+
+
 class RadianceField(Protocol):
     """Density and colour at points of the world. `raykiln.Field` documents both methods."""
 
@@ -142,7 +151,7 @@ class Volume(Renderer, Protocol):
     def field(self) -> RadianceField: ...
 
     @property
-    def step(self) -> float:
+    def step_size(self) -> float:
         """The distance between a ray's samples, in world units."""
 
     def occupied(self, points: Tensor) -> Tensor:
@@ -150,3 +159,80 @@ class Volume(Renderer, Protocol):
 
     def trace(self, rays: Rays, near: Tensor | None = None, far: Tensor | None = None) -> Traced:
         """Render rays, or only their parts between the world distances `near` and `far` (R,)."""
+
+
+class MethodState(NamedTuple):
+    """All that a method needs in order to go on, or to render."""
+
+    scene_info: SceneInfo
+    design: dict[str, Any]
+    """JSON: sizes, rates and counters."""
+    tensors: dict[str, Tensor]
+    """Under any names, and of any shapes. No two may share memory."""
+
+
+class Round(NamedTuple):
+    """A few steps, between which nothing waits for the device."""
+
+    number: int
+    first_step: int
+    """How many rounds, and how many steps, came before it."""
+    steps: int
+    fraction: float
+    """Of the budget, from 0 at the first step to 1 at the end."""
+    shared_random: np.random.Generator
+    """The same on every rank."""
+    own_random: np.random.Generator
+    """This rank's. A method that takes random numbers from these two alone resumes exactly."""
+
+
+class RoundResult(NamedTuple):
+    """Over all the ranks, and the same on each."""
+
+    samples: int
+    """The work that was done, in the method's own unit."""
+    squared_error: float
+    """The mean over the training pixels, as estimated from the round's batches."""
+
+
+class Method(Protocol):
+    """A model in training, with its sampler, loss and optimiser.
+
+    Batches and gradients are of the method's own types: the loop only hands them on. Every rank
+    makes the same calls in the same order, except that only the leader renders and asks for
+    `figures` and `preview_pixels`.
+    """
+
+    @property
+    def model(self) -> Renderer:
+        """As it stands now."""
+
+    @property
+    def steps_per_round(self) -> int:
+        """The most. The first rounds and the last are shorter."""
+
+    @property
+    def preview_pixels(self) -> int:
+        """The size of a picture that costs little beside the training."""
+
+    def warm_up(self, round_number: int) -> None:
+        """Run a step's kernels, so that they are compiled before that round. Change nothing."""
+
+    def begin_round(self, this: Round) -> Iterable[Any]:
+        """A batch for each of the round's steps."""
+
+    def gradients(self, batch: Any) -> Any: ...
+
+    def exchange(self, gradients: Any) -> Any:
+        """Combine the gradients of all the ranks. It is called only if there are several."""
+
+    def apply_gradients(self, gradients: Any, step: int, fraction: float) -> None:
+        """`step` counts from 1, and `fraction` of the budget is spent."""
+
+    def end_round(self) -> RoundResult: ...
+
+    def figures(self) -> Mapping[str, float]:
+        """Its own, for the metrics log and the report."""
+
+    def state(self) -> MethodState:
+        """Called between rounds. It need not copy the tensors."""

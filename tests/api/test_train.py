@@ -14,7 +14,7 @@ from PIL import Image
 
 import raykiln
 from raykiln import RaykilnError
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import read_metrics
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import raykiln
 from raykiln.api.poses import PosesReport
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 
 SMALL = {"batch_samples": 1024, "log2_entries": 10, "device": "cpu"}
 

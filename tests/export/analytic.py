@@ -35,8 +35,8 @@ class SolidField(Field):
 
 
 class AnalyticModel(Model):
-    step, rays_per_step, rays_per_chunk = 0.005, 0, 1 << 16
-    learning_rate = loss = None
+    step_size = 0.005
+    rays_per_chunk = 1 << 16
 
     def __init__(self, solids, views=16, size=128, unbounded=False):
         cameras = tuple(demo_cameras("train", views, size))

@@ -9,34 +9,35 @@ from raykiln.api.train import train
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Rays
-from raykiln.methods.build import open_model
-from raykiln.methods.nerf.method import NerfModel, nerf_design, spread
+from raykiln.methods.nerf.method import load
+from raykiln.methods.nerf.model import NerfModel, spread
+from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import choose_compute
-from raykiln.settings.train import ModelSettings
+from raykiln.volume.method import state_of
 from tests.trees import CUBE, tree_camera
 
 CPU = choose_compute("cpu")
-STAGING = SceneInfo(CUBE, (0, 0, 1), (tree_camera(),))
+SCENE_INFO = SceneInfo(CUBE, (0, 0, 1), (tree_camera(),))
 SMALL = {"width": 48, "depth": 2, "coarse_samples": 12, "fine_samples": 12, "rays": 256}
 
 
 def options(**settings):
-    return {"model": "nerf-sh", **{f"nerf_{name}": value for name, value in settings.items()}}
+    return {f"nerf_{name}": value for name, value in settings.items()}
 
 
 def design(**settings):
-    return nerf_design(ModelSettings(**options(**settings)))
+    return NerfSettings(**options(**settings))
 
 
 def test_the_default_has_the_papers_two_networks():
     shapes = [(63, 256), *[(256, 256)] * 6, (256 + 63, 256), (256, 1), (256, 48)]
-    weights = sum(value.numel() for value in NerfModel(design(), STAGING, CPU).parameters())
+    weights = sum(value.numel() for value in NerfModel(design(), SCENE_INFO, CPU).parameters())
     assert weights == 2 * sum((inputs + 1) * outputs for inputs, outputs in shapes)
 
 
 def test_the_rate_warms_up_and_falls_log_linearly():
-    model = NerfModel(design(**SMALL, warm_up_steps=90), STAGING, CPU)
+    model = NerfModel(design(**SMALL, warm_up_steps=90), SCENE_INFO, CPU)
     moments = (0, 0), (30, 0), (90, 0), (500, 0.5), (1000, 1)
     rates = [model.learning_rate("", *moment) for moment in moments]
     assert rates == pytest.approx([5e-6, 5e-4 * 0.505, 5e-4, 5e-5, 5e-6])
@@ -51,9 +52,9 @@ def test_fine_samples_follow_the_coarse_weights():
 @pytest.mark.parametrize("head", ["sh", "view"])
 def test_even_fog_follows_beers_law_and_is_reopened(head):
     made = design(**SMALL, head=head)
-    model = NerfModel(made, STAGING, CPU)
+    model = NerfModel(made, SCENE_INFO, CPU)
     torch.nn.init.zeros_(model.field.to_density.weight)
-    model = open_model(made, model.state_dict(), STAGING, CPU, None)
+    model = load(state_of(model, {"settings": vars(made)}), CPU, None)
     rays = Rays(torch.tensor([[-3.0, 0, 0]] * 2), torch.eye(3)[:2])
     assert model.trace(rays).opacity.tolist() == pytest.approx([1 - math.exp(-0.3), 0])
     clipped = model.trace(rays, near=torch.full((2,), 3.0))
@@ -69,7 +70,9 @@ def test_a_scene_with_surroundings_is_refused():
 def test_a_small_one_learns_the_demo_scene_and_bakes(tiny_scene, tmp_path):
     """An untrained one scores about 10 dB."""
     small = options(**SMALL, sparsity_points=256, warm_up_steps=20, final_rate=0.1)
-    train(tiny_scene, tmp_path, steps=400, learning_rate=0.02, sh_degree=1, **small)
+    train(
+        tiny_scene, tmp_path, model="nerf-sh", steps=400, learning_rate=0.02, sh_degree=1, **small
+    )
     field = evaluate(tmp_path).psnr
     assert field > 16.5
     assert evaluate(bake(tmp_path, tmp_path / "tree.npz", resolution=64).out).psnr > field - 0.7

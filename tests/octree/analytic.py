@@ -45,7 +45,7 @@ def cameras_round(count=30, size=48, lowest=-1.0):
 
 
 class EvenSteps(Model):
-    step, rays_per_step, learning_rate, loss = 0.02, None, None, None
+    step_size = 0.02
 
     def __init__(self, field, cameras=None):
         bounds = Bounds.around((0, 0, 0), 1, field.walled)
@@ -60,11 +60,11 @@ class EvenSteps(Model):
         enter, _ = cross_box(*rays, -torch.ones(3), torch.ones(3))
         along = (rays.origins * rays.directions).sum(1)
         wall = (along**2 - rays.origins.square().sum(1) + (WALL + 0.01) ** 2).sqrt() - along
-        t = torch.column_stack([enter[:, None] + (torch.arange(110) + 0.5) * self.step, wall])
+        t = torch.column_stack([enter[:, None] + (torch.arange(110) + 0.5) * self.step_size, wall])
         directions = rays.directions.repeat_interleave(t.shape[1], dim=0)
         points = rays.origins.repeat_interleave(t.shape[1], dim=0) + t.view(-1, 1) * directions
         density, features = self.field.density(points)
-        depths = density.view_as(t) * self.step * ((t >= spans[:, :1]) & (t <= spans[:, 1:]))
+        depths = density.view_as(t) * self.step_size * ((t >= spans[:, :1]) & (t <= spans[:, 1:]))
         depths[:, -1] *= 10
         weights = torch.exp(depths - depths.cumsum(1)) * (1 - torch.exp(-depths))
         colours = self.field.colour(features, directions, None).view(*t.shape, 3)

@@ -37,7 +37,7 @@ def test_unlike_adam_it_does_not_care_how_a_layers_axes_are_turned(widths):
                 weights.view(-1), gradient.flatten(), state, AdamStep.at(step, 1, (0.9, 0.99))
             )
             if step % 16 == 0:
-                soap.turn(state)
+                soap.update_bases(state)
         return weights
 
     plain, turned = moved_by(gradients), moved_by(left @ gradients @ right)

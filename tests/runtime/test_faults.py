@@ -11,7 +11,7 @@ import raykiln
 from raykiln import RaykilnError
 from raykiln.cli.main import main
 from raykiln.methods.ngp.field import GridField
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 from raykiln.octree import sight
 from raykiln.octree import tune as tuning
 from raykiln.runs.folder import RunFolder

@@ -38,10 +38,10 @@ def _with_coarse_occupancy(*arguments):
 def make(folder, scratch):
     run, plain, compressed = (folder / name for name in MODELS)
     write_demo_scene(scratch / "data", **SCENE)
-    with patch("raykiln.methods.build.choose_recipe", _with_coarse_occupancy):
+    with patch("raykiln.methods.ngp.method.choose_recipe", _with_coarse_occupancy):
         raykiln.train(scratch / "data", scratch / "run", steps=STEPS, **SETTINGS)
     checkpoint = RunFolder(scratch / "run").read("field")
-    checkpoint.record["staging"]["data"] = "/data/orrery"
+    checkpoint.record["scene_info"]["data"] = "/data/orrery"
     write_checkpoint(RunFolder(run).checkpoint, checkpoint)
     raykiln.bake(run, plain, resolution=32, sh_degree=1)
     raykiln.compress(plain, compressed)

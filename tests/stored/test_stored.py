@@ -9,11 +9,10 @@ import raykiln
 from raykiln.evaluation.metrics import psnr
 from raykiln.images import read_image
 from raykiln.octree import extras
-from raykiln.runs import checkpoint
 from tests.stored.make import CAMERA, MODELS, SETTINGS, STEPS, picture_of
 
 HERE = Path(__file__).parent
-NEWEST = max(checkpoint.FORMAT_VERSION, extras.FORMAT_VERSION)
+NEWEST = extras.FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, NEWEST + 1))

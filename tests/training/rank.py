@@ -9,23 +9,26 @@ from pathlib import Path
 import torch
 
 from raykiln.cli.main import main
+from raykiln.runtime.ranks import Ranks
 from raykiln.training import loop
 
 rank, notes = int(os.environ["RANK"]), {"realigned": 0}
-realign, run = loop.realign, loop.Trainer.run
+realign, run = Ranks.realign, loop.Trainer.run
 
 
-def counting(model, team):
+def counting(ranks, weights, moments):
     """With DRIFT set, the last rank's replica is nudged once, as a GPU's would be."""
-    if os.environ.pop("DRIFT", None) and rank == team.size - 1:
-        model.field.table.data[0, 0] += 1e-6
-    notes["realigned"] += realign(model, team)
+    if os.environ.pop("DRIFT", None) and rank == ranks.count - 1:
+        weights["field.table"][0, 0] += 1e-6
+    notes["realigned"] += realign(ranks, weights, moments)
 
 
 def noting(trainer, *arguments):
     run(trainer, *arguments)
-    model, window = trainer.model, trainer.drawer._store.window(0)
-    state = [*model.state_dict().values(), *(v for _, v in sorted(model.moments.items()))]
+    model = trainer.method.model
+    window = trainer.method.sampler.store.window(0)
+    moments = model.optimiser.group.moments
+    state = [*model.state_dict().values(), *(moments[name] for name in sorted(moments))]
     bits = b"".join(tensor.reshape(-1).view(torch.uint8).numpy().tobytes() for tensor in state)
     notes.update(vars(trainer.progress), digest=hashlib.sha256(bits).hexdigest())
     notes["frames"] = sorted(set(window.origins[:, 0].tolist()))
@@ -33,5 +36,5 @@ def noting(trainer, *arguments):
 
 
 if __name__ == "__main__":
-    loop.realign, loop.Trainer.run = counting, noting
+    Ranks.realign, loop.Trainer.run = counting, noting
     sys.exit(main(["train", *sys.argv[1:]]))

@@ -20,13 +20,13 @@ from raykiln.fewshot.tasks import Shape
 from raykiln.fewshot.trainer import Trainer
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_device
+from raykiln.settings.budget import Budget
 from raykiln.settings.fewshot import (
     FewshotSettings,
     LearnerSettings,
     TridentRecipe,
 )
 from raykiln.settings.values import values_of
-from raykiln.training.budget import Budget
 
 _DEFAULT_BUDGET = Budget(seconds=600)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
-from raykiln.protocols import Renderer, SceneInfo
+from raykiln.protocols import Renderer, SceneInfo, Volume
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_compute
 from raykiln.settings.compute import ComputeSettings
@@ -14,7 +14,6 @@ from raykiln.splats.formats import is_splat_file, read_splats
 from raykiln.splats.renderer import SplatRenderer
 from raykiln.training.saved import SavedRun
 from raykiln.volume.field import Field
-from raykiln.volume.model import Model
 
 
 def load(
@@ -30,15 +29,23 @@ def load(
         return SplatRenderer(read_splats(path), compute)
     if path.is_file() and path == RunFolder(path.parent).checkpoint:
         path = path.parent
-    return SavedRun(RunFolder(path)).model(compute, field).eval()
+    model = SavedRun.read(RunFolder(path)).load(compute, field)
+    if field is not None:
+        field.eval()
+    return model
 
 
-def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Model:
+def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Volume:
+    """For work that needs the density at points of space."""
     model = run
     if isinstance(run, str | Path) and (Path(run).is_dir() or Path(run).suffix.lower() != ".npz"):
         model = load(run, device=settings.device, backend=settings.backend)
-    if not isinstance(model, Model):
-        raise RaykilnError("This needs a run, not an octree. Give the run's folder.")
+    if not isinstance(model, Volume):
+        name = run if isinstance(run, str | Path) else "this model"
+        raise RaykilnError(
+            f"This needs a run of a radiance field, not an octree or splats: {name} has no density "
+            "to read at each point. Give the folder of a run such as `--model ngp` makes."
+        )
     return model
 
 

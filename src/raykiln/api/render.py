@@ -15,10 +15,9 @@ from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate
 from raykiln.outputs.stills import write_stills
 from raykiln.outputs.video import write_video
-from raykiln.protocols import Picture, Renderer, SceneInfo
+from raykiln.protocols import Picture, Renderer, SceneInfo, Volume
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings, require_drawable
-from raykiln.volume.model import Model
 
 _LOOP_FRAMES, _TOUR_FRAMES, _FRAMES_PER_KEY = 120, 360, 60
 _TIMED_FRAME = 2
@@ -73,7 +72,7 @@ def _pictures(model: Renderer, cameras: list[Camera]) -> Iterator[Picture]:
         picture = model.render(camera)
         minutes = (time.perf_counter() - start) * (len(cameras) - number) / 60
         if number == _TIMED_FRAME and minutes > _PATIENT_MINUTES:
-            tree = ", or an octree from `raykiln bake`," if isinstance(model, Model) else ""
+            tree = ", or an octree from `raykiln bake`," if isinstance(model, Volume) else ""
             note(
                 f"{len(cameras)} frames of {camera.width}×{camera.height} will take about "
                 f"{minutes:.0f} minutes. A smaller --size or --frames{tree} is quicker."

@@ -3,7 +3,7 @@
 import dataclasses
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,25 +13,33 @@ import torch
 
 from raykiln.api.poses import ensure_posed
 from raykiln.data.read import read_scene
+from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
+from raykiln.geometry.bounds import as_vector
+from raykiln.methods.job import Job
+from raykiln.methods.options import TrainPlan, plan_training
+from raykiln.protocols import SceneInfo
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import MetricsLog
-from raykiln.runtime.devices import choose_compute
+from raykiln.runtime.devices import Compute, choose_compute
 from raykiln.runtime.faults import device_faults_explained
-from raykiln.runtime.progress import Bar
+from raykiln.runtime.progress import Bar, warn
+from raykiln.runtime.ranks import joined_ranks, local_rank
 from raykiln.runtime.signals import deferred_signals
+from raykiln.settings.budget import Budget
+from raykiln.settings.data import DataSettings
 from raykiln.settings.train import TrainSettings
-from raykiln.settings.values import flag, parse_size
+from raykiln.settings.values import defaults_of, flag_words, parse_size, values_of
 from raykiln.training import callbacks
 from raykiln.training.loop import Callback, Progress, Trainer
-from raykiln.training.saved import RunDefinition, find_saved, save_run
-from raykiln.training.shards import open_store
-from raykiln.training.start import Job, begin, fixed_settings, resume
-from raykiln.training.team import joined_team, local_rank
+from raykiln.training.saved import RunDefinition, SavedRun, find_saved, save_run
+from raykiln.training.start import begin, resume
 from raykiln.viewer.live import LiveView
 from raykiln.volume.field import Field
 
 _LOG_SECONDS = 1.0
+_DEFAULT_SECONDS = 120
+_DEFAULT_SECONDS_ON_TRITON = 30
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,19 @@ class TrainReport:
     rank: int
     ranks: int
     """Under torchrun: this process's number, and how many trained together."""
+    figures: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+    """The method's own, such as `splats`. Each is an attribute too."""
+
+    def __getattr__(self, name: str) -> float:
+        try:
+            return vars(self)["figures"][name]
+        except KeyError:
+            raise AttributeError(f"TrainReport has no attribute {name!r}") from None
+
+    def to_json(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        figures = values.pop("figures")
+        return {**values, **figures}
 
 
 def train(
@@ -59,84 +80,144 @@ def train(
     `options` are those of `raykiln train`. `field` trains a field of your own.
     """
     started = time.perf_counter()
-    settings, folder, source = TrainSettings(**options), RunFolder(Path(out)), Path(data)
+    plan = plan_training(options, own_field=field is not None)
+    settings = plan.run
+    folder = RunFolder(Path(out))
+    source = Path(data)
     if not source.exists():
         raise RaykilnError(f"{data} does not exist.")
     compute = choose_compute(settings.device, settings.backend, local_rank())
     with ExitStack() as stack:
-        how = "call train() again" if field else f"run: {_command(source, folder, settings)}"
+        how = "call train() again" if field else f"run: {_command(source, folder, plan)}"
         stack.enter_context(device_faults_explained(f"To resume from the last checkpoint, {how}"))
-        team = stack.enter_context(joined_team(compute))
-        if team.leads:
-            stack.enter_context(folder.writing())
         stack.enter_context(torch.random.fork_rng(devices=[]))
-        saved = find_saved(folder, team)
+        ranks = stack.enter_context(joined_ranks(compute))
+        if ranks.is_leader:
+            stack.enter_context(folder.writing())
+            for warning in plan.warnings:
+                warn(warning)
+        saved = find_saved(folder, ranks)
         if saved:
-            folder.require_same_settings(saved.definition.settings, fixed_settings(settings))
+            saved.require_field(field)
+            # A setting that is newer than the run had its default then.
+            then = {**defaults_of(DataSettings), **saved.definition.settings}
+            folder.require_same_settings(then, plan.fixed())
         # Poses found here would be on the leader's disk alone.
-        posed = ensure_posed(source, folder.path) if team.size == 1 else source
+        posed = ensure_posed(source, folder.path, settings) if ranks.count == 1 else source
         scene = read_scene(posed, settings)
         if not scene.split("train"):
             raise RaykilnError(f"{data} has no training views.")
-        store = open_store(scene.split("train"), parse_size(settings.memory, "memory"), team)
-        stack.enter_context(closing(store))
-        job = Job(settings, folder, scene, store, compute, field, team)
-        trainer, definition = resume(job, saved) if saved else begin(job)
+        job = Job(
+            settings=plan.method,
+            scene=scene,
+            scene_info=_scene_info(scene, settings),
+            box_is_given=settings.box is not None,
+            budget=_budget(settings, saved, compute),
+            seed=settings.seed,
+            memory_bytes=parse_size(settings.memory, "memory"),
+            compute=compute,
+            ranks=ranks,
+            field=field,
+        )
+        live: list[Callback] = []
+        has_work = not saved or saved.progress.fraction_of(job.budget, saved.progress.step) < 1
+        if settings.view and ranks.is_leader and has_work:
+            view = stack.enter_context(LiveView(folder.path))
+            live.append(lambda method, progress: view(method.model, progress))
+        if saved:
+            definition = saved.definition
+            trainer = resume(job, saved, stack)
+            if ranks.is_leader:
+                progress = trainer.progress
+                folder.note_resuming(progress.step, progress.seconds, progress.fraction)
+        else:
+            own_field = None if field is None else type(field).__qualname__
+            definition = RunDefinition(plan.kind, plan.fixed(), own_field)
+            trainer = begin(job, definition, folder.checkpoint, stack, live)
+            started += trainer.progress.seeding_seconds  # they count as training
         del saved
-        startup = time.perf_counter() - started
-        if trainer.progress.fraction < 1:
+        if not trainer.is_finished:
             trainer.warm_up()
-            watchers = stack.enter_context(_watchers(job, trainer.progress)) if team.leads else []
-            startup = time.perf_counter() - started
-            _run(job, trainer, definition, watchers)
+        startup_seconds = time.perf_counter() - started
+        if not trainer.is_finished:
+            recorders = []
+            if ranks.is_leader:
+                recorders = stack.enter_context(
+                    _recorders(folder, scene, settings, trainer.progress)
+                )
+            _run(trainer, definition, folder, settings.save_every, [*recorders, *live])
+    return _report(folder, trainer, compute, startup_seconds)
+
+
+def _scene_info(scene: Scene, settings: TrainSettings) -> SceneInfo:
+    bounds = scene.bounds
+    if box := settings.box:
+        bounds = dataclasses.replace(bounds, low=as_vector(box[:3]), high=as_vector(box[3:]))
+    cameras = tuple(frame.camera for frame in scene.split("train"))
+    return SceneInfo(bounds, scene.up, cameras, scene.location, values_of(settings, DataSettings))
+
+
+def _budget(settings: TrainSettings, saved: SavedRun | None, compute: Compute) -> Budget:
+    if settings.seconds is not None or settings.steps is not None:
+        return Budget(settings.seconds, settings.steps)
+    if saved:
+        return saved.budget
+    return Budget(_DEFAULT_SECONDS_ON_TRITON if compute.backend == "cuda" else _DEFAULT_SECONDS)
+
+
+def _command(data: Path, folder: RunFolder, plan: TrainPlan) -> str:
+    flags = [*flag_words(plan.run), *flag_words(plan.method)]
+    return shlex.join(["raykiln", "train", str(data), "--out", str(folder.path), *flags])
+
+
+@contextmanager
+def _recorders(
+    folder: RunFolder, scene: Scene, settings: TrainSettings, progress: Progress
+) -> Iterator[list[Callback]]:
+    """The log, the previews and the progress bar."""
+    camera = (scene.split("val") or scene.split("train"))[0].camera
+    with (
+        closing(MetricsLog(folder.metrics, progress.step)) as log,
+        Bar("Training", progress.fraction) as bar,
+    ):
+        yield [
+            callbacks.every(_LOG_SECONDS, callbacks.log_to(log), progress),
+            callbacks.every(settings.save_every, callbacks.preview_in(folder, camera), progress),
+            callbacks.show_on(bar),
+        ]
+
+
+def _run(
+    trainer: Trainer,
+    definition: RunDefinition,
+    folder: RunFolder,
+    save_every: float,
+    watchers: list[Callback],
+) -> None:
+    def save(*_: object) -> None:
+        save_run(folder, definition, trainer)
+
+    with deferred_signals() as stop:
+        trainer.run([callbacks.every(save_every, save, trainer.progress), *watchers], stop)
+        if not trainer.is_finished:
+            save()
+            raise folder.interrupted(trainer.progress.step, stop.signal_number)
+
+
+def _report(
+    folder: RunFolder, trainer: Trainer, compute: Compute, startup_seconds: float
+) -> TrainReport:
     progress = trainer.progress
     return TrainReport(
         run=folder.path,
         steps=progress.step,
         train_seconds=progress.seconds,
-        startup_seconds=startup,
-        samples_per_second=progress.samples / progress.seconds,
+        startup_seconds=startup_seconds,
+        samples_per_second=progress.samples / (progress.seconds - progress.seeding_seconds),
         train_psnr=progress.psnr,
         device=str(compute.device),
         backend=compute.backend,
-        rank=team.rank,
-        ranks=team.size,
+        rank=trainer.ranks.rank,
+        ranks=trainer.ranks.count,
+        figures=dict(trainer.method.figures()),
     )
-
-
-def _command(data: Path, folder: RunFolder, settings: TrainSettings) -> str:
-    words = ["raykiln", "train", str(data), "--out", str(folder.path)]
-    for option in dataclasses.fields(settings):
-        value = getattr(settings, option.name)
-        if value != option.default:
-            words += [flag(option.name)] if value is True else [flag(option.name), str(value)]
-    return shlex.join(words)
-
-
-@contextmanager
-def _watchers(job: Job, progress: Progress) -> Iterator[list[Callback]]:
-    """The log, the previews, the live view and the progress bar."""
-    folder, settings = job.folder, job.settings
-    camera = (job.scene.split("val") or job.scene.split("train"))[0].camera
-    with ExitStack() as stack:
-        log = stack.enter_context(closing(MetricsLog(folder.metrics, progress.step)))
-        watchers = [
-            callbacks.every(_LOG_SECONDS, callbacks.log_to(log), progress),
-            callbacks.every(settings.save_every, callbacks.preview_in(folder, camera), progress),
-        ]
-        if settings.view:
-            watchers.append(stack.enter_context(LiveView(folder.path)))
-        bar = stack.enter_context(Bar("Training", progress.fraction))
-        yield [*watchers, callbacks.show_on(bar)]
-
-
-def _run(job: Job, trainer: Trainer, definition: RunDefinition, watchers: list[Callback]) -> None:
-    def save(*_: object) -> None:
-        save_run(job.folder, definition, trainer)
-
-    with deferred_signals() as stop:
-        saver = callbacks.every(job.settings.save_every, save, trainer.progress)
-        trainer.run([saver, *watchers], stop)
-        if trainer.progress.fraction < 1:
-            save()
-            raise job.folder.interrupted(trainer.progress.step, stop.signal_number)

@@ -5,8 +5,9 @@ import timeit
 import torch
 
 from raykiln.compat.plan import Step
+from raykiln.methods.nerf.settings import NerfSettings
+from raykiln.methods.options import plan_training
 from raykiln.runtime.devices import choose_compute
-from raykiln.settings.train import TrainSettings
 
 _LONG_SECONDS = 600
 _LONG_SAMPLES = 10**9
@@ -18,15 +19,15 @@ def forecast(step: Step) -> str | None:
     """None unless the step trains for long on a CPU."""
     if step.verb != "train" or "steps" not in step.keywords:
         return None
-    settings = TrainSettings(**{k: v for k, v in step.keywords.items() if k != "out"})
-    if choose_compute(settings.device, settings.backend).device.type != "cpu":
+    plan = plan_training({k: v for k, v in step.keywords.items() if k != "out"})
+    if choose_compute(plan.run.device, plan.run.backend).is_gpu:
         return None
-    steps = settings.steps or 0
-    if settings.model != "nerf-sh":
-        samples = steps * (settings.batch_samples or 0)
+    steps = plan.run.steps or 0
+    if not isinstance(plan.method, NerfSettings):
+        samples = steps * step.keywords.get("batch_samples", 0)
         size = f"{steps:,} steps are {samples / 1e9:.1f} billion samples, which is long on a CPU."
         return size if samples >= _LONG_SAMPLES else None
-    seconds = steps * _network_step_seconds(settings)
+    seconds = steps * _network_step_seconds(plan.method)
     if seconds < _LONG_SECONDS:
         return None
     unit = next(name for name, length in _UNITS.items() if seconds >= 2 * length)
@@ -34,7 +35,7 @@ def forecast(step: Step) -> str | None:
     return f"On this CPU, {steps:,} steps of the MLP will take {length} or more."
 
 
-def _network_step_seconds(settings: TrainSettings) -> float:
+def _network_step_seconds(settings: NerfSettings) -> float:
     """From the speed of one layer's product. A step takes three: one forward and two back."""
     inputs = torch.ones(_TRIAL_SAMPLES, settings.nerf_width)
     weights = torch.ones(settings.nerf_width, settings.nerf_width)

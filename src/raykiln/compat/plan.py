@@ -8,18 +8,18 @@ from typing import Any
 
 import raykiln
 from raykiln.errors import RaykilnError
+from raykiln.methods.options import plan_training
 from raykiln.runs.overwriting import move_into_place
 from raykiln.settings.bake import BakeSettings
 from raykiln.settings.compress import CompressSettings
 from raykiln.settings.eval import EvalSettings
 from raykiln.settings.mesh import MeshSettings
 from raykiln.settings.render import RenderSettings
-from raykiln.settings.train import TrainSettings
 from raykiln.settings.tune import TuneSettings
 from raykiln.settings.values import flag
 
-_SETTINGS: dict[str, type] = {
-    "train": TrainSettings,
+_SETTINGS: dict[str, Callable[..., object]] = {
+    "train": lambda **options: plan_training(options),
     "eval": EvalSettings,
     "render": RenderSettings,
     "mesh": MeshSettings,

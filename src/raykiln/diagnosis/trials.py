@@ -8,7 +8,7 @@ from torch import Tensor
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.methods.ngp.field import GridField, GridShField
-from raykiln.methods.ngp.method import GridModel
+from raykiln.methods.ngp.model import GridModel
 from raykiln.ops import trace
 from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam
 from raykiln.ops.composite import composite

@@ -11,8 +11,8 @@ from raykiln.fewshot.protonet import ProtoNet
 from raykiln.fewshot.scoring import Score
 from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
 from raykiln.runs.folder import RunFolder
+from raykiln.settings.budget import Budget
 from raykiln.settings.fewshot import LearnerSettings, TridentRecipe
-from raykiln.training.budget import Budget
 
 Tensors = dict[str, torch.Tensor]
 

@@ -21,7 +21,7 @@ FEATURES = 4
 
 # Powers of the plastic number are the hardest pair to approximate by fractions, so the vertices
 # that share an entry lie far apart.
-_PLASTIC = 1.324717957244746
+PLASTIC = 1.324717957244746
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class GridLayout:
                 mask = 2**31 - 1
                 count = side**3
             else:  # one spare entry, for the neighbour of the last
-                a = round(limit / _PLASTIC)
-                b = round(limit / _PLASTIC**2)
+                a = round(limit / PLASTIC)
+                b = round(limit / PLASTIC**2)
                 mask = limit - 1
                 count = limit + 1
             count += -count % 4  # whole cache lines

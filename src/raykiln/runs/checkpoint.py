@@ -13,8 +13,9 @@ import torch
 
 from raykiln.errors import RaykilnError
 from raykiln.runs.files import replacing
+from raykiln.runs.migrations import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,18 @@ class Checkpoint:
     """What was trained: "field" or "fewshot"."""
     record: dict[str, Any]
     tensors: dict[str, torch.Tensor]
+
+    def host_tensors(self) -> dict[str, torch.Tensor]:
+        return {name: value.detach().cpu().contiguous() for name, value in self.tensors.items()}
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def without_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Those whose names have the prefix, under the rest of their names."""
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
 
 
 def _checksum(record: str, tensors: Mapping[str, torch.Tensor]) -> str:
@@ -36,9 +49,7 @@ def _checksum(record: str, tensors: Mapping[str, torch.Tensor]) -> str:
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     """Replace the file, unless a tensor is not finite: a good checkpoint outlives a bad state."""
-    tensors = {
-        name: value.detach().cpu().contiguous() for name, value in checkpoint.tensors.items()
-    }
+    tensors = checkpoint.host_tensors()
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise RaykilnError(
@@ -57,6 +68,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path, kind: str) -> Checkpoint:
+    """Its record is in the newest format, whichever the file has."""
     try:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
@@ -65,7 +77,7 @@ def read_checkpoint(path: Path, kind: str) -> Checkpoint:
     except (safetensors.SafetensorError, OSError) as error:
         raise RaykilnError(f"{path} is damaged or is not a checkpoint: {error}.") from error
     version = metadata.get("format_version", "")
-    if not version.isdecimal():
+    if not version.isdecimal() or int(version) < 1:
         raise RaykilnError(f"{path} is not a raykiln checkpoint: it has no format_version.")
     if int(version) > FORMAT_VERSION:
         raise RaykilnError(
@@ -76,4 +88,7 @@ def read_checkpoint(path: Path, kind: str) -> Checkpoint:
         raise RaykilnError(f"{path} is damaged: its checksum does not match its content.")
     if metadata.get("kind") != kind:
         raise RaykilnError(f"{path} holds a {metadata.get('kind')} run, not a {kind} run.")
-    return Checkpoint(kind, json.loads(metadata["record"]), tensors)
+    record = json.loads(metadata["record"])
+    for older in range(int(version), FORMAT_VERSION):
+        record = migrate(kind, record, older)
+    return Checkpoint(kind, record, tensors)

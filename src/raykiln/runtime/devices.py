@@ -19,6 +19,11 @@ class Compute:
     device: torch.device
     backend: Backend
 
+    @property
+    def is_gpu(self) -> bool:
+        """Whether the work runs away from the host, on a card of any make."""
+        return self.device.type != "cpu"
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """For work that needs only PyTorch's own ops."""

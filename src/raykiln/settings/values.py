@@ -1,12 +1,13 @@
 """Checks and conversions that all settings share."""
 
 import dataclasses
+import difflib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from raykiln.errors import RaykilnError
+from raykiln.errors import RaykilnError, UnknownOption
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
 
@@ -18,6 +19,32 @@ def flag(name: str) -> str:
 def values_of(settings: object, kind: type) -> dict[str, Any]:
     """The fields that `settings` inherits from the dataclass `kind`."""
     return {field.name: getattr(settings, field.name) for field in dataclasses.fields(kind)}
+
+
+def defaults_of(kind: type) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(kind)}
+
+
+def flag_words(settings: object) -> list[str]:
+    """The words of a command line that gives these settings."""
+    words = []
+    for name, default in defaults_of(type(settings)).items():
+        value = getattr(settings, name)
+        if value == default:
+            continue
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, tuple | list) else [value])]
+    return words
+
+
+def require_known(options: Iterable[str], known: Collection[str]) -> None:
+    for name in options:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(known)}."
+            raise UnknownOption(f"There is no option {name!r}. {hint}")
 
 
 def parse_size(text: str | int, name: str) -> int:

@@ -1,98 +1,150 @@
 """A run as its checkpoint holds it."""
 
 import dataclasses
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from torch import Tensor
+import safetensors.torch
 
 from raykiln.errors import RaykilnError
-from raykiln.methods.build import open_model
-from raykiln.protocols import SceneInfo
+from raykiln.methods.job import Job
+from raykiln.methods.registry import METHODS, OWN_FIELD, entry_of
+from raykiln.protocols import Method, MethodState, Renderer, SceneInfo
 from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import is_device_fault
-from raykiln.training.budget import Budget
+from raykiln.runtime.ranks import Ranks
+from raykiln.settings.budget import Budget
 from raykiln.training.loop import Progress, Trainer
-from raykiln.training.shards import ShardDrawer
-from raykiln.training.team import Team
 from raykiln.volume.field import Field
-from raykiln.volume.model import Model
 
-_KIND = "field"
+_CHECKPOINT_KIND = "field"
 
 
 @dataclass(frozen=True)
 class RunDefinition:
+    """What never changes in a run."""
+
+    kind: str
+    """Of its method, in the registry."""
     settings: dict[str, Any]
-    """Those that cannot change on resuming."""
-    design: dict[str, Any]
-    """What `methods.build.open_model` needs."""
-    own_field: str | None
+    own_field: str | None = None
     """The class of a user's field."""
 
 
-def snapshot(definition: RunDefinition, trainer: Trainer) -> Checkpoint:
-    model = trainer.model
-    record = {
-        **dataclasses.asdict(definition),
-        "staging": model.scene_info.to_json(),
-        "budget": dataclasses.asdict(trainer.budget),
-        "progress": dataclasses.asdict(trainer.progress),
-    }
-    tensors = {
-        **{f"model.{name}": value for name, value in model.state_dict().items()},
-        **{f"moments.{name}": value for name, value in model.moments.items()},
-        "tile_errors": trainer.drawer.errors,
-    }
-    return Checkpoint(_KIND, record, tensors)
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    """Of the checkpoint, for messages."""
+    definition: RunDefinition
+    state: MethodState
+    budget: Budget
+    progress: Progress
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        return cls.from_checkpoint(folder.checkpoint, folder.read(_CHECKPOINT_KIND))
+
+    @classmethod
+    def from_checkpoint(cls, path: Path, checkpoint: Checkpoint) -> Self:
+        record = checkpoint.record
+        _require_understood(path, record["method"], record["constants"])
+        scene_info = SceneInfo.from_json(record["scene_info"])
+        return cls(
+            path=path,
+            definition=RunDefinition(record["method"], record["settings"], record["own_field"]),
+            state=MethodState(scene_info, record["design"], checkpoint.tensors),
+            budget=Budget(**record["budget"]),
+            progress=Progress(**record["progress"]),
+        )
+
+    def to_checkpoint(self) -> Checkpoint:
+        record = {
+            "method": self.definition.kind,
+            "constants": dict(entry_of(self.definition.kind).module().CONSTANTS),
+            "settings": self.definition.settings,
+            "own_field": self.definition.own_field,
+            "design": self.state.design,
+            "scene_info": self.state.scene_info.to_json(),
+            "budget": dataclasses.asdict(self.budget),
+            "progress": dataclasses.asdict(self.progress),
+        }
+        return Checkpoint(_CHECKPOINT_KIND, record, self.state.tensors)
+
+    def load(self, compute: Compute, field: Field | None) -> Renderer:
+        self.require_field(field)
+        with self._misfits_explained():
+            return entry_of(self.definition.kind).module().load(self.state, compute, field)
+
+    def resume(self, job: Job, sampler: Any) -> Method:
+        with self._misfits_explained():
+            return entry_of(self.definition.kind).module().resume(job, sampler, self.state)
+
+    def require_field(self, field: Field | None) -> None:
+        own = self.definition.own_field
+        if own and field is None:
+            raise RaykilnError(
+                f"{self.path} was trained with your own field, {own}. "
+                "Open it from Python, passing one as field=..."
+            )
+        if field is not None and not own:
+            raise RaykilnError(f"{self.path} holds a built-in model, so it takes no field.")
+
+    @contextmanager
+    def _misfits_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if is_device_fault(error):
+                raise
+            raise RaykilnError(f"{self.path} does not fit the model: {error}") from error
+
+
+def _require_understood(path: Path, kind: str, constants: dict[str, float]) -> None:
+    if kind not in (*METHODS, OWN_FIELD):
+        raise RaykilnError(
+            f"{path} holds a {kind} model, which this raykiln does not know. Upgrade raykiln."
+        )
+    ours = entry_of(kind).module().CONSTANTS
+    for name in sorted(ours.keys() | constants.keys()):
+        if ours.get(name) != constants.get(name):
+            raise RaykilnError(
+                f"{path} was trained with {name} = {constants.get(name)}, and this raykiln has "
+                f"{ours.get(name)}. Open it with the version that trained it."
+            )
 
 
 def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> None:
     """Every rank calls this, and the leader writes."""
-    if isinstance(trainer.drawer, ShardDrawer):
-        trainer.drawer.pool_errors()
-    if trainer.team.leads:
-        write_checkpoint(folder.checkpoint, snapshot(definition, trainer))
+    state = trainer.method.state()
+    if trainer.ranks.is_leader:
+        saved = SavedRun(folder.checkpoint, definition, state, trainer.budget, trainer.progress)
+        write_checkpoint(folder.checkpoint, saved.to_checkpoint())
 
 
-def find_saved(folder: RunFolder, team: Team) -> "SavedRun | None":
+def find_saved(folder: RunFolder, ranks: Ranks) -> SavedRun | None:
     """The run in the leader's folder, if there is one."""
-    exists = team.leads and folder.checkpoint.exists()
-    checkpoint = team.share(folder.read(_KIND) if exists else None)
-    return SavedRun(folder, checkpoint) if checkpoint else None
+    exists = ranks.is_leader and folder.checkpoint.exists()
+    return from_leader(SavedRun.read(folder) if exists else None, folder.checkpoint, ranks)
 
 
-class SavedRun:
-    def __init__(self, folder: RunFolder, checkpoint: Checkpoint | None = None) -> None:
-        self._path = folder.checkpoint
-        checkpoint = checkpoint or folder.read(_KIND)
-        record, self._tensors = checkpoint.record, checkpoint.tensors
-        self.definition = RunDefinition(record["settings"], record["design"], record["own_field"])
-        self.scene_info = SceneInfo.from_json(record["staging"])
-        self.budget = Budget(**record["budget"])
-        self.progress = Progress(**record["progress"])
-        self.tile_errors = self._tensors["tile_errors"]
-        self.moments = self._group("moments.")
-
-    def _group(self, prefix: str) -> dict[str, Tensor]:
-        named = self._tensors.items()
-        return {name.removeprefix(prefix): v for name, v in named if name.startswith(prefix)}
-
-    def model(self, compute: Compute, field: Field | None) -> Model:
-        own = self.definition.own_field
-        if own and field is None:
-            raise RaykilnError(
-                f"{self._path} was trained with your own field, {own}. "
-                "Open it from Python, passing one as field=..."
-            )
-        if field is not None and not own:
-            raise RaykilnError(f"{self._path} holds a built-in model, so it takes no field.")
-        try:
-            state = self._group("model.")
-            return open_model(self.definition.design, state, self.scene_info, compute, field)
-        except RuntimeError as error:
-            if is_device_fault(error):
-                raise
-            raise RaykilnError(f"{self._path} does not fit the model: {error}") from error
+def from_leader(saved: SavedRun | None, path: Path, ranks: Ranks) -> SavedRun | None:
+    """The leader's `saved` on every rank, so that no other machine needs to see the run folder."""
+    if ranks.count == 1:
+        return saved
+    record = tensors = b""
+    if ranks.is_leader and saved:
+        checkpoint = saved.to_checkpoint()
+        record = json.dumps(checkpoint.record).encode()
+        tensors = safetensors.torch.save(checkpoint.host_tensors())
+    record = ranks.broadcast_bytes(record)
+    tensors = ranks.broadcast_bytes(tensors)
+    if not record:
+        return None
+    checkpoint = Checkpoint(_CHECKPOINT_KIND, json.loads(record), safetensors.torch.load(tensors))
+    return SavedRun.from_checkpoint(path, checkpoint)

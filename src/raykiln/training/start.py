@@ -1,95 +1,104 @@
 """A trainer for a new run, or for one that is resumed."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
-from raykiln.data.pixels import PixelStore
-from raykiln.data.scene import Scene
-from raykiln.errors import RaykilnError
+from raykiln.errors import Interrupted, RaykilnError
 from raykiln.geometry.camera import Camera
-from raykiln.methods.build import new_model
-from raykiln.methods.ngp.defaults import Effort
-from raykiln.protocols import SceneInfo
-from raykiln.runs.folder import RunFolder
-from raykiln.runtime.devices import Compute
-from raykiln.settings.data import DataSettings
-from raykiln.settings.train import ModelSettings, TrainSettings
-from raykiln.settings.values import values_of
-from raykiln.training.budget import Budget
-from raykiln.training.loop import Progress, Trainer
-from raykiln.training.saved import RunDefinition, SavedRun, snapshot
-from raykiln.training.shards import drawer_for
-from raykiln.training.team import Team
-from raykiln.volume.field import Field
+from raykiln.methods.job import Job
+from raykiln.methods.registry import Guide, entry_of
+from raykiln.protocols import Method, Renderer
+from raykiln.runtime.progress import Bar
+from raykiln.runtime.signals import deferred_signals
+from raykiln.training.callbacks import show_on
+from raykiln.training.loop import Callback, Progress, Trainer
+from raykiln.training.saved import RunDefinition, SavedRun, from_leader
 
 
-def fixed_settings(settings: TrainSettings) -> dict[str, Any]:
-    return {**values_of(settings, DataSettings), **values_of(settings, ModelSettings)}
+class _TrainedGuide(NamedTuple):
+    model: Renderer
+    seconds: float
 
 
-@dataclass(frozen=True)
-class Job:
-    settings: TrainSettings
-    folder: RunFolder
-    scene: Scene
-    store: PixelStore
-    compute: Compute
-    field: Field | None
-    team: Team
+def begin(
+    job: Job,
+    definition: RunDefinition,
+    path: Path,
+    stack: ExitStack,
+    watchers: Sequence[Callback] = (),
+) -> Trainer:
+    """The leader creates the model, and every rank goes on from a copy of it.
+
+    `path` is the checkpoint to be, `stack` closes the sampler, and `watchers` are shown any guide.
+    """
+    entry = entry_of(definition.kind)
+    guide = _train_guide(job, entry.guide, path, watchers) if entry.guide else None
+    sampler = _open_sampler(job, definition, stack)
+    saved = None
+    if job.ranks.is_leader:
+        start = time.perf_counter()
+        torch.manual_seed(job.seed)
+        state = entry.module().create(job, sampler, guide.model if guide else None)
+        seconds = guide.seconds + time.perf_counter() - start if guide else 0.0
+        progress = Progress(seconds=seconds, seeding_seconds=seconds)
+        saved = SavedRun(path, definition, state, job.budget, progress)
+    saved = from_leader(saved, path, job.ranks)
+    assert saved
+    return _trainer(job, saved, sampler)
 
 
-def begin(job: Job) -> tuple[Trainer, RunDefinition]:
-    """The leader designs the model, and the other ranks open a copy of it."""
-    settings, scene, team, budget = job.settings, job.scene, job.team, _budget(job, None)
-    if not team.leads:
-        return _restore(job, SavedRun(job.folder, team.share(None)))
-    cameras = tuple(frame.camera for frame in job.store.frames)
-    data = scene.location, values_of(settings, DataSettings)
-    scene_info = SceneInfo(scene.bounds, scene.up, cameras, *data)
-    torch.manual_seed(settings.seed)
-    effort = Effort.of(budget.seconds and budget.seconds * team.size, budget.steps, job.compute)
-    model, design = new_model(
-        settings, scene_info, job.store, scene.near, effort, job.compute, job.field
-    )
-    own_field = None if job.field is None else type(job.field).__qualname__
-    drawer = drawer_for(job.store, scene.background, job.compute)
-    trainer = Trainer(model, drawer, budget, settings.seed, Progress(), team)
-    definition = RunDefinition(fixed_settings(settings), design, own_field)
-    team.share(snapshot(definition, trainer))
-    return trainer, definition
+def resume(job: Job, saved: SavedRun, stack: ExitStack) -> Trainer:
+    """`stack` closes the sampler."""
+    _require_same_views(job, saved)
+    return _trainer(job, saved, _open_sampler(job, saved.definition, stack))
 
 
-def resume(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
-    trainer, definition = _restore(job, saved)
-    if job.team.leads:
-        progress = trainer.progress
-        job.folder.note_resuming(progress.step, progress.seconds, progress.fraction)
-    return trainer, definition
+def _open_sampler(job: Job, definition: RunDefinition, stack: ExitStack) -> Any:
+    return stack.enter_context(closing(entry_of(definition.kind).module().open_sampler(job)))
 
 
-def _budget(job: Job, saved: SavedRun | None) -> Budget:
-    if job.settings.seconds is not None or job.settings.steps is not None:
-        return Budget(job.settings.seconds, job.settings.steps)
-    return saved.budget if saved else Budget(seconds=30 if job.compute.backend == "cuda" else 120)
+def _trainer(job: Job, saved: SavedRun, sampler: Any) -> Trainer:
+    # The data set may have moved since the run began.
+    scene_info = dataclasses.replace(saved.state.scene_info, data=job.scene_info.data)
+    saved = dataclasses.replace(saved, state=saved.state._replace(scene_info=scene_info))
+    return Trainer(saved.resume(job, sampler), job.budget, job.seed, saved.progress, job.ranks)
 
 
-def _restore(job: Job, saved: SavedRun) -> tuple[Trainer, RunDefinition]:
-    cameras, root = [frame.camera for frame in job.store.frames], job.scene.root
-    if len(cameras) != len(saved.scene_info.cameras) or not all(
-        map(Camera.is_like, cameras, saved.scene_info.cameras)
-    ):
+def _require_same_views(job: Job, saved: SavedRun) -> None:
+    now = job.scene_info.cameras
+    then = saved.state.scene_info.cameras
+    if len(now) != len(then) or not all(map(Camera.is_like, now, then)):
         raise RaykilnError(
-            f"Cannot resume {job.folder.checkpoint}: the training views of {root} are not those "
-            f"that it was trained on, from {saved.scene_info.data}. Give another --out."
+            f"Cannot resume {saved.path}: the training views of {job.scene.root} are not those "
+            f"that it was trained on, from {saved.state.scene_info.data}. Give another --out."
         )
-    model = saved.model(job.compute, job.field)
-    model.scene_info = dataclasses.replace(model.scene_info, data=job.scene.location)
-    model.load_moments(saved.moments)
-    drawer = drawer_for(job.store, job.scene.background, job.compute)
-    drawer.errors.copy_(saved.tile_errors)
-    seed = saved.definition.settings["seed"]
-    trainer = Trainer(model, drawer, _budget(job, saved), seed, saved.progress, job.team)
-    return trainer, saved.definition
+
+
+def _train_guide(job: Job, guide: Guide, path: Path, watchers: Sequence[Callback]) -> _TrainedGuide:
+    """Its pixels are freed before the method that it guides opens a sampler of its own."""
+
+    def watch(method: Method, progress: Progress) -> None:
+        for watcher in watchers:  # to them, the run itself has not begun
+            watcher(method, dataclasses.replace(progress, step=0, fraction=0.0))
+
+    settings = guide.settings or entry_of(guide.kind).settings()
+    guide_job = dataclasses.replace(job, settings=settings, budget=guide.budget(job.budget))
+    with ExitStack() as stack:
+        trainer = begin(guide_job, RunDefinition(guide.kind, {}), path, stack, watchers)
+        trainer.warm_up()
+        # Compiling does not count as training, so the renderer's kernels are compiled now too.
+        trainer.method.model.render(job.scene_info.cameras[0].resized(8, 8))
+        callbacks: list[Callback] = [watch]
+        if job.ranks.is_leader:
+            callbacks.append(show_on(stack.enter_context(Bar("Seeding"))))
+        with deferred_signals() as stop:
+            trainer.run(callbacks, stop)
+    if not trainer.is_finished or stop.signal_number:
+        raise Interrupted("Stopped while seeding, with nothing to save yet.", stop.signal_number)
+    return _TrainedGuide(trainer.method.model, trainer.progress.seconds)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -122,6 +123,21 @@ def fit_bounds(silhouettes: Silhouettes, bounds: Bounds) -> Bounds | None:
         if silhouettes.fit_inside(fitted):
             return fitted
     return None
+
+
+class Hull(NamedTuple):
+    silhouettes: Silhouettes
+    bounds: Bounds
+    """The box round it."""
+
+
+def find_hull(store: PixelStore, bounds: Bounds) -> Hull | None:
+    """None unless the images have silhouettes that enclose a subject."""
+    if not store.has_alpha:
+        return None
+    silhouettes = Silhouettes(store)
+    fitted = fit_bounds(silhouettes, bounds)
+    return Hull(silhouettes, fitted) if fitted else None
 
 
 def cells_in_view(cameras: Sequence[Camera], bounds: Bounds, resolution: int) -> Tensor:

@@ -9,18 +9,17 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import contract, cross_box
 from raykiln.geometry.camera import Rays
-from raykiln.ops.adam import AdamStep
 from raykiln.ops.composite import composite, owners_of
 from raykiln.ops.fused import Batch, Cutoffs
 from raykiln.ops.march import MarchGrid, Samples, march
-from raykiln.optim.soap import Soap
 from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import Compute
 from raykiln.volume import losses
 from raykiln.volume.field import Field
-from raykiln.volume.model import TABLE, Model, whole_spans
+from raykiln.volume.model import whole_spans
 from raykiln.volume.occupancy import Occupancy
 from raykiln.volume.recipe import Recipe
+from raykiln.volume.trainable import TABLE, BatchLoss, TrainableModel
 
 _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.7
@@ -31,7 +30,7 @@ _PLAIN_SHARE = 0.1
 _FEWEST_RAYS = 64
 
 
-class Pace(NamedTuple):
+class MarchPlan(NamedTuple):
     """Where rays take samples, and which of them count."""
 
     march_grid: MarchGrid
@@ -51,7 +50,7 @@ class Shaded(NamedTuple):
         return sums.index_add(0, self.owners, self.weights[:, None] * values)
 
 
-class MarchedModel(Model):
+class MarchedModel(TrainableModel):
     ray_count: Tensor
     centre: Tensor
     """Of the bounds. Kept on the device, so that no step has to copy it there."""
@@ -62,8 +61,6 @@ class MarchedModel(Model):
         super().__init__(field, scene_info, compute)
         self.recipe = recipe
         self.distortion = recipe.learning.distortion
-        networks: dict = getattr(field, "networks", dict)()
-        self._soaps = {f"field.{n}": Soap(widths, compute.device) for n, widths in networks.items()}
         self.occupancy = Occupancy(recipe.marching, scene_info.bounds, cells)
         first_rays = max(recipe.learning.batch // 128, _FEWEST_RAYS)
         self.register_buffer("ray_count", torch.tensor(first_rays))
@@ -76,26 +73,34 @@ class MarchedModel(Model):
         self.register_load_state_dict_post_hook(lambda model, _: model._read_occupancy())
 
     def _read_occupancy(self) -> None:
-        self.pace = self._pace(float(self.occupancy.step))
-        self.render_pace = self._pace(
+        self.training_plan = self._plan(float(self.occupancy.step))
+        self.render_plan = self._plan(
             float(self.occupancy.step) * self.recipe.marching.render_share
         )
 
-    def _pace(self, step: float) -> Pace:
+    def _plan(self, step: float) -> MarchPlan:
         faintest = self.recipe.marching.cull * float(self.occupancy.threshold) * step
-        return Pace(self.occupancy.march_grid(step), Cutoffs(faintest, self.recipe.learning.stop))
+        return MarchPlan(
+            self.occupancy.march_grid(step), Cutoffs(faintest, self.recipe.learning.stop)
+        )
 
     @property
-    def step(self) -> float:
+    def step_size(self) -> float:
         return float(self.occupancy.step) * self.radius
 
     @property
     def rays_per_step(self) -> int:
         return int(self.ray_count)
 
+    def networks(self) -> dict[str, tuple[int, ...]]:
+        networks: dict = getattr(self.field, "networks", dict)()
+        return {f"field.{name}": widths for name, widths in networks.items()}
+
     def learning_rate(self, name: str, step: int, fraction: float) -> float:
         learning = self.recipe.learning
-        peak = learning.network_rate if name in self._soaps else learning.rate * _PLAIN_SHARE
+        peak = (
+            learning.network_rate if name in self.optimiser.soaps else learning.rate * _PLAIN_SHARE
+        )
         peak = learning.rate if name == TABLE else peak
         return peak * min(step / _WARM_UP_STEPS, (1 - fraction) / _DECAY_SHARE, 1)
 
@@ -104,20 +109,12 @@ class MarchedModel(Model):
         self.occupancy.refine(fraction)
         # Brought in slowly: it would harden the first fog wherever that happened to be.
         self.distortion = learning.distortion * min(fraction / _DISTORTION_RAMP, 1)
-        if step >= self.round_steps:
+        if step >= self.steps_per_round:
             eagerness = 1 + 4 / (1 + (step / 300) ** 2)  # most cells empty early on
-            count = self.recipe.marching.refresh * eagerness * learning.batch * self.round_steps
+            count = self.recipe.marching.refresh * eagerness * learning.batch * self.steps_per_round
             self.occupancy.refresh(self.field, math.ceil(count), step, random)
         self._read_occupancy()
-        for name in self._soaps.keys() & self.moments.keys():
-            self._soaps[name].turn(self.moments[name])
-
-    def _descend(self, name: str, value: Tensor, gradient: Tensor, adam: AdamStep) -> None:
-        if name not in self._soaps:
-            return super()._descend(name, value, gradient, adam)
-        if name not in self.moments:
-            self.moments[name] = self._soaps[name].new_state()
-        return self._soaps[name].step(value, gradient, self.moments[name], adam)
+        self.optimiser.update_preconditioners()
 
     def end_round(self, samples_per_step: float) -> None:
         batch, rays = self.recipe.learning.batch, self.rays_per_step
@@ -130,7 +127,7 @@ class MarchedModel(Model):
             self.field.density(batch.rays.origins)
 
     def occupied(self, points: Tensor) -> Tensor:
-        local, march_grid = self.scene_info.bounds.to_local(points), self.pace.march_grid
+        local, march_grid = self.scene_info.bounds.to_local(points), self.training_plan.march_grid
         inside = ((local >= march_grid.box[0]) & (local <= march_grid.box[1])).all(-1)
         return inside & march_grid.contains(contract(local, march_grid.shell))
 
@@ -139,15 +136,15 @@ class MarchedModel(Model):
 
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
         jitter = spans.new_full((len(spans),), 0.5)
-        shaded = self._shade(rays, jitter, spans, None, self.render_pace)
+        shaded = self._shade(rays, jitter, spans, None, self.render_plan)
         t = shaded.t[:, None] * self.radius
         sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
 
-    def loss(self, batch: Batch) -> tuple[Tensor, Tensor, int]:
+    def loss(self, batch: Batch) -> BatchLoss:
         learning = self.recipe.learning
         spans = whole_spans(len(batch.jitter), self.compute.device)
-        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.pace)
+        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.training_plan)
         # Summing each sample's lead over the background also accounts for the light left over.
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
         errors = seen - batch.targets
@@ -155,22 +152,22 @@ class MarchedModel(Model):
         if self.distortion:
             offsets, steps = shaded.samples
             spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
-            loss = loss + self.distortion / self.pace.march_grid.steps * spread
-        return (loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t)
+            loss = loss + self.distortion / self.training_plan.march_grid.steps * spread
+        return BatchLoss((loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t))
 
     def _shade(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, pace: Pace
+        self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, plan: MarchPlan
     ) -> Shaded:
         """Density is found twice: without a graph for all samples, then for the visible ones."""
-        backend, stop = self.compute.backend, pace.cutoffs.transmittance
+        backend, stop = self.compute.backend, plan.cutoffs.transmittance
         local_spans = spans / self.radius
-        samples = march(self._local(rays), jitter, local_spans, pace.march_grid, backend)
+        samples = march(self._local(rays), jitter, local_spans, plan.march_grid, backend)
         with torch.no_grad():
-            alphas, *_ = self._alphas(rays, jitter, samples, pace.march_grid)
-            alphas = torch.where(alphas < pace.cutoffs.alpha, 0, alphas)
+            alphas, *_ = self._alphas(rays, jitter, samples, plan.march_grid)
+            alphas = torch.where(alphas < plan.cutoffs.alpha, 0, alphas)
             visible = (composite(alphas, samples.offsets, stop, backend) != 0).nonzero()[:, 0]
         samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
-        alphas, features, owners, t = self._alphas(rays, jitter, samples, pace.march_grid)
+        alphas, features, owners, t = self._alphas(rays, jitter, samples, plan.march_grid)
         frame = None if frames is None else frames[owners]
         colours = self.field.colour(features, rays.directions[owners], frame)
         if self.recipe.learning.near_fade and torch.is_grad_enabled():

@@ -11,7 +11,7 @@ from raykiln.ops.march import BRICK, MAX_STEPS, MarchGrid, cell_coordinates
 from raykiln.volume.field import Field
 from raykiln.volume.recipe import Marching
 
-_FAR = 1000.0
+FAR = 1000.0
 """Where an unbounded scene ends, in local units."""
 _GRACE_STEPS = 200
 """The threshold rises over this many steps, so that surfaces can form before cells are dropped."""
@@ -35,7 +35,7 @@ class Occupancy(nn.Module):
     def __init__(self, recipe: Marching, bounds: Bounds, cells: Tensor) -> None:
         super().__init__()
         self.recipe, self.bounds = recipe, bounds
-        half = np.full(3, _FAR) if bounds.unbounded else bounds.size / 2 / bounds.radius
+        half = np.full(3, FAR) if bounds.unbounded else bounds.size / 2 / bounds.radius
         self.register_buffer("cells", cells)
         self.register_buffer("densities", torch.zeros(len(cells)))
         self.register_buffer("occupied", torch.zeros(recipe.resolution**3 // 32, dtype=torch.int32))
@@ -57,7 +57,7 @@ class Occupancy(nn.Module):
             return np.arange(min(math.ceil(diagonal / step), MAX_STEPS) + 1) * step
         near, knee = float(self.near), max(self.recipe.growth_start, self.recipe.first_near)
         # Even steps in s, where t = s up to the knee and 1/t falls linearly from there.
-        end = 2 * knee - knee**2 / _FAR
+        end = 2 * knee - knee**2 / FAR
         s = np.linspace(near, end, min(math.ceil((end - near) / step), MAX_STEPS) + 1)
         return np.where(s < knee, s, knee**2 / (2 * knee - s))
 

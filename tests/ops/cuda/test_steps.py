@@ -31,9 +31,9 @@ def test_a_few_steps_follow_autograd(cuda):
     start, batch = slow.field.trunk.detach().clone(), random_batch(40)
     errors = {slow: [], fast: []}
     for model in errors:  # Bases found from so few steps would be set by rounding.
-        for name, soap in model._soaps.items():
-            model.moments[name] = soap.new_state()
-            for basis in soap._parts(model.moments[name])[-2:]:
+        for name, soap in model.optimiser.soaps.items():
+            state = model.optimiser.group.moments[name] = soap.new_state()
+            for basis in soap._parts(state)[-2:]:
                 basis.copy_(torch.eye(basis.shape[1]))
     for step in range(20, 23):
         for model, seen in errors.items():
@@ -51,7 +51,7 @@ def test_the_host_reads_nothing_in_a_step_and_a_full_record_drops_the_rest(cuda)
     path = FastPath(model.field.fused(), 32, "cuda")
     with Spy() as spy:
         spans = whole_spans(20, cuda.device)
-        gradients = path.gradients(batch, spans, *model.pace, Loss(0.1, 0, 0), 1)
+        gradients = path.gradients(batch, spans, *model.training_plan, Loss(0.1, 0, 0), 1)
         model.apply_gradients(gradients, 1, 0.0)
     assert "index_add_" in spy.names
     assert not spy.names & {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero"}
@@ -62,7 +62,9 @@ def test_the_host_reads_nothing_in_a_step_and_a_full_record_drops_the_rest(cuda)
 def test_rays_marched_in_groups_give_the_same_gradients(cuda, monkeypatch):
     model, batch = random_model("sh0", False, cuda), random_batch(12).to(cuda.device)
     whole = model.gradients(batch)
-    monkeypatch.setattr("raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.pace.march_grid.steps)
+    monkeypatch.setattr(
+        "raykiln.ops.cuda.march.LISTED_STEPS", 7 * model.training_plan.march_grid.steps
+    )
     grouped = model.gradients(batch)
     assert grouped.samples == whole.samples
     assert_near(grouped.errors, whole.errors.cpu())

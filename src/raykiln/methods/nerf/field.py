@@ -10,9 +10,9 @@ from raykiln.volume.field import Field
 BOX_RADIUS = 1.5
 """The network sees every scene at the size of those for which its frequencies were chosen."""
 
-_POSITION_OCTAVES = 10
-_DIRECTION_OCTAVES = 4
-_SKIP_LAYER = 5
+POSITION_OCTAVES = 10
+DIRECTION_OCTAVES = 4
+SKIP_LAYER = 5
 _FIRST_DENSITY = 0.1
 """A density that starts below zero everywhere would get no gradient through its ReLU."""
 
@@ -34,16 +34,16 @@ def _layer(inputs: int, outputs: int, bias: float = 0.0) -> nn.Linear:
 class NerfTrunk(Field):
     def __init__(self, bounds: Bounds, width: int, depth: int, features: int) -> None:
         super().__init__()
-        self.bounds, encoded = bounds, 3 + 6 * _POSITION_OCTAVES
-        inputs = [encoded, *(width + encoded * (n == _SKIP_LAYER) for n in range(1, depth))]
+        self.bounds, encoded = bounds, 3 + 6 * POSITION_OCTAVES
+        inputs = [encoded, *(width + encoded * (n == SKIP_LAYER) for n in range(1, depth))]
         self.layers = nn.ModuleList(_layer(count, width) for count in inputs)
         self.to_density = _layer(width, 1, _FIRST_DENSITY)
         self.to_features = _layer(width, features)
 
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = encoded = encode(self.bounds.to_local(points) * BOX_RADIUS, _POSITION_OCTAVES)
+        hidden = encoded = encode(self.bounds.to_local(points) * BOX_RADIUS, POSITION_OCTAVES)
         for number, layer in enumerate(self.layers):
-            if number == _SKIP_LAYER:
+            if number == SKIP_LAYER:
                 hidden = torch.cat([hidden, encoded], dim=1)
             hidden = layer(hidden).relu_()
         density = self.to_density(hidden)[:, 0].relu() * (BOX_RADIUS / self.bounds.radius)
@@ -68,8 +68,8 @@ class NerfViewField(NerfTrunk):
 
     def __init__(self, bounds: Bounds, width: int, depth: int) -> None:
         super().__init__(bounds, width, depth, width)
-        hidden = _layer(width + 3 + 6 * _DIRECTION_OCTAVES, width // 2)
+        hidden = _layer(width + 3 + 6 * DIRECTION_OCTAVES, width // 2)
         self.head = nn.Sequential(hidden, nn.ReLU(), _layer(width // 2, 3), nn.Sigmoid())
 
     def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:
-        return self.head(torch.cat([features, encode(directions, _DIRECTION_OCTAVES)], dim=1))
+        return self.head(torch.cat([features, encode(directions, DIRECTION_OCTAVES)], dim=1))

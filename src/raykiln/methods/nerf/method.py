@@ -1,139 +1,46 @@
-"""The PlenOctrees paper's model: a coarse network says where the fine one should look."""
+"""NeRF-SH (Yu et al. 2021, PlenOctrees) as a method."""
 
-import math
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
 
 import torch
-from torch import Tensor
-from torch.nn.functional import pad
 
-from raykiln.errors import RaykilnError
-from raykiln.geometry.bounds import cross_box
-from raykiln.geometry.camera import Rays
-from raykiln.methods.nerf.field import BOX_RADIUS, NerfShField, NerfViewField
-from raykiln.ops.fused import Batch
-from raykiln.protocols import SceneInfo, Traced
+from raykiln.methods.job import Job
+from raykiln.methods.nerf.field import BOX_RADIUS, DIRECTION_OCTAVES, POSITION_OCTAVES, SKIP_LAYER
+from raykiln.methods.nerf.model import NerfModel
+from raykiln.methods.nerf.settings import NerfSettings
+from raykiln.protocols import MethodState, Renderer
 from raykiln.runtime.devices import Compute
-from raykiln.settings.nerf import NerfSettings
-from raykiln.settings.train import ModelSettings
-from raykiln.settings.values import values_of
+from raykiln.sampling.rays import RaySampler
+from raykiln.sampling.shards import open_ray_sampler
 from raykiln.volume.field import Field
-from raykiln.volume.model import Model, whole_spans
+from raykiln.volume.hull import find_hull
+from raykiln.volume.method import RayMethod, state_of, with_weights
+
+CONSTANTS = {
+    "box_radius": BOX_RADIUS,
+    "position_octaves": POSITION_OCTAVES,
+    "direction_octaves": DIRECTION_OCTAVES,
+    "skip_layer": SKIP_LAYER,
+}
 
 
-def nerf_design(settings: ModelSettings) -> dict[str, Any]:
-    """The JSON from which NerfModel is made."""
-    return {
-        "kind": "nerf",
-        "settings": values_of(settings, NerfSettings),
-        "sh_degree": 3 if settings.sh_degree is None else settings.sh_degree,
-        "rate": settings.learning_rate or 5e-4,
-    }
+def open_sampler(job: Job[NerfSettings]) -> RaySampler:
+    return open_ray_sampler(job.scene, job.memory_bytes, job.compute, job.ranks)
 
 
-def spread(edges: Tensor, weights: Tensor, quantiles: Tensor) -> Tensor:
-    """The distances (R, S) at `quantiles` (R, S) of a histogram: `weights` between `edges`."""
-    shares = pad((weights + 1e-5).cumsum(1), (1, 0))
-    shares = shares / shares[:, -1:]
-    bins = (torch.searchsorted(shares, quantiles, right=True) - 1).clamp(0, weights.shape[1] - 1)
-    within = (quantiles - shares.gather(1, bins)) / shares.diff().gather(1, bins).clamp_min(1e-12)
-    return edges.gather(1, bins) + within.clamp(0, 1) * edges.diff().gather(1, bins)
+def create(job: Job[NerfSettings], sampler: RaySampler, guide: Renderer | None) -> MethodState:
+    scene_info = job.scene_info
+    if not job.box_is_given and (hull := find_hull(sampler.store, scene_info.bounds)):
+        scene_info = dataclasses.replace(scene_info, bounds=hull.bounds)
+    model = NerfModel(job.settings, scene_info, job.compute)
+    return state_of(model, {"settings": dataclasses.asdict(model.settings)})
 
 
-class NerfModel(Model):
-    round_steps = 4
-    betas = (0.9, 0.999)
-    epsilon = 1e-8
-    rays_per_chunk = 512
-
-    def __init__(self, design: Mapping[str, Any], scene_info: SceneInfo, compute: Compute) -> None:
-        if scene_info.bounds.unbounded:
-            raise RaykilnError(
-                "--model nerf-sh needs a subject on a transparent or plain background, and these "
-                "photos show its surroundings. Use --model ngp or ngp-sh."
-            )
-        settings = NerfSettings(**design["settings"])
-        shape = scene_info.bounds, settings.nerf_width, settings.nerf_depth
-        fine, coarse = (
-            NerfShField(*shape, design["sh_degree"])
-            if settings.nerf_head == "sh"
-            else NerfViewField(*shape)
-            for _ in range(2)
-        )
-        super().__init__(fine, scene_info, compute)
-        self.coarse, self.settings, self._rate = coarse, settings, design["rate"]
-        self.to(compute.device)
-        self._box = (
-            torch.tensor([scene_info.bounds.low, scene_info.bounds.high]).float().to(compute.device)
-        )
-
-    @property
-    def step(self) -> float:
-        samples = self.settings.nerf_coarse_samples + self.settings.nerf_fine_samples
-        return 2 * self.scene_info.bounds.radius / samples
-
-    @property
-    def rays_per_step(self) -> int:
-        return self.settings.nerf_rays
-
-    def learning_rate(self, name: str, step: int, fraction: float) -> float:
-        steps, start = self.settings.nerf_warm_up_steps, self.settings.nerf_warm_up_start
-        warmth = math.sin(math.pi / 2 * min(step / steps, 1)) if steps else 1
-        return self._rate * self.settings.nerf_final_rate**fraction * (start + (1 - start) * warmth)
-
-    def occupied(self, points: Tensor) -> Tensor:
-        return ((points >= self._box[0]) & (points <= self._box[1])).all(-1)
-
-    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
-        return self._trace_twice(rays, spans, at_random=False)[1]
-
-    def loss(self, batch: Batch) -> tuple[Tensor, Tensor, int]:
-        settings, count = self.settings, len(batch.targets)
-        spans = whole_spans(count, self.compute.device)
-        coarse, fine = (
-            (colour + (1 - opacity[:, None]) * batch.backgrounds - batch.targets).square().mean(1)
-            for colour, opacity, _ in self._trace_twice(batch.rays, spans, at_random=True)
-        )
-        loss = ((coarse + fine) * batch.weights).sum()
-        if settings.nerf_sparsity:
-            loss = loss + settings.nerf_sparsity * self._fullness()
-        return loss, fine, count * (2 * settings.nerf_coarse_samples + settings.nerf_fine_samples)
-
-    def _fullness(self) -> Tensor:
-        """The mean opacity of short stretches at random places in the box."""
-        shares = torch.rand(self.settings.nerf_sparsity_points, 3, device=self.compute.device)
-        density, _ = self.field.density(torch.lerp(self._box[0], self._box[1], shares))
-        length = self.settings.nerf_sparsity_length * self.scene_info.bounds.radius / BOX_RADIUS
-        return 1 - torch.exp(-length * density).mean()
-
-    def _trace_twice(self, rays: Rays, spans: Tensor, at_random: bool) -> tuple[Traced, Traced]:
-        def strata(count: int) -> Tensor:
-            offsets = spans.new_full((len(spans), count), 0.5)
-            offsets = offsets.uniform_() if at_random else offsets
-            return (torch.arange(count, device=spans.device) + offsets) / count
-
-        enter, leave = cross_box(*rays, *self._box)
-        near = torch.maximum(enter, spans[:, 0])[:, None]
-        far = torch.minimum(leave, spans[:, 1])[:, None]
-        near, far = torch.where(far > near, near, 0), torch.where(far > near, far, 0)
-        t = torch.lerp(near, far, strata(self.settings.nerf_coarse_samples))
-        coarse, edges, weights = _composite(self.coarse, rays, t, near, far)
-        more = spread(edges, weights.detach(), strata(self.settings.nerf_fine_samples))
-        t = torch.cat([t, more], dim=1).sort().values
-        return coarse, _composite(self.field, rays, t, near, far)[0]
+def resume(job: Job[NerfSettings], sampler: RaySampler, state: MethodState) -> RayMethod:
+    return RayMethod(load(state, job.compute, None), sampler, state, job.ranks)
 
 
-def _composite(
-    field: Field, rays: Rays, t: Tensor, near: Tensor, far: Tensor
-) -> tuple[Traced, Tensor, Tensor]:
-    """What the samples `t` (R, S) gather, the edges of their stretches, and their weights."""
-    directions = rays.directions[:, None].expand(*t.shape, 3)
-    points = rays.origins[:, None] + directions * t[..., None]
-    density, features = field.density(points.flatten(0, 1))
-    colours = field.colour(features, directions.flatten(0, 1), None).view(*t.shape, 3)
-    edges = torch.cat([near, (t[:, :-1] + t[:, 1:]) / 2, far], dim=1)
-    depths = density.view_as(t) * edges.diff()
-    weights = torch.exp(depths - depths.cumsum(1)) * -torch.expm1(-depths)
-    traced = Traced((weights[..., None] * colours).sum(1), weights.sum(1), (weights * t).sum(1))
-    return traced, edges, weights
+def load(state: MethodState, compute: Compute, field: Field | None) -> NerfModel:
+    settings = NerfSettings(**state.design["settings"])
+    with torch.random.fork_rng(devices=[]):
+        return with_weights(NerfModel(settings, state.scene_info, compute), state)

@@ -13,7 +13,7 @@ from raykiln.runtime.memory import table_zeros
 from raykiln.volume.field import Field
 from raykiln.volume.recipe import FieldShape
 
-_CODE_WIDTH = 16
+CODE_WIDTH = 16
 
 
 def _network(widths: tuple[int, ...], device: torch.device) -> nn.Parameter:
@@ -30,7 +30,7 @@ class GridField(Field):
         super().__init__()
         self.shape, self.bounds, self.backend = shape, bounds, compute.backend
         self.layout = GridLayout(shape.levels, shape.log2_entries, shape.coarsest, shape.finest)
-        code = _CODE_WIDTH if shape.appearance else 0
+        code = CODE_WIDTH if shape.appearance else 0
         self.head_widths: tuple[int, ...] = ()
         if shape.sh_degree is None:
             self.terms, outputs = HEAD_TERMS, HEAD_FEATURES

@@ -1,52 +1,80 @@
-"""The hash-grid model on its fast path."""
+"""Instant-NGP (Müller et al. 2022) as a method. A user's own field is marched in the same way."""
 
-from functools import cached_property, partial
+import dataclasses
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
-from raykiln.geometry.camera import Rays
-from raykiln.methods.ngp.field import GridField
-from raykiln.ops.adam import scatter_adam
-from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
-from raykiln.protocols import Traced
+from raykiln.geometry.bounds import SHELL
+from raykiln.methods.job import Job
+from raykiln.methods.ngp.defaults import budget_scale, choose_recipe
+from raykiln.methods.ngp.field import CODE_WIDTH, GridField, GridShField
+from raykiln.methods.ngp.model import GridModel
+from raykiln.methods.ngp.settings import MarchedSettings
+from raykiln.ops.fused import HEAD_FEATURES, HEAD_TERMS, MAX_LOG_DENSITY
+from raykiln.ops.hashgrid import FEATURES, PLASTIC
+from raykiln.ops.march import BRICK
+from raykiln.protocols import MethodState, Renderer, SceneInfo
+from raykiln.runtime.devices import Compute
+from raykiln.sampling.rays import RaySampler
+from raykiln.sampling.shards import open_ray_sampler
+from raykiln.volume.field import Field
+from raykiln.volume.hull import cells_in_view, find_hull
 from raykiln.volume.marched import MarchedModel
-from raykiln.volume.model import TABLE, whole_spans
+from raykiln.volume.method import RayMethod, state_of, with_weights
+from raykiln.volume.occupancy import FAR, numbered
+from raykiln.volume.recipe import Recipe
 
-_HEADROOM = 3
-"""The ray count follows the samples a round late, so a step may have more than it aims for."""
+CONSTANTS = {
+    "shell": SHELL,
+    "far": FAR,
+    "brick": BRICK,
+    "hash_ratio": PLASTIC,
+    "features_per_level": FEATURES,
+    "head_features": HEAD_FEATURES,
+    "head_terms": HEAD_TERMS,
+    "code_width": CODE_WIDTH,
+    "max_log_density": MAX_LOG_DENSITY,
+}
 
 
-class GridModel(MarchedModel):
-    field: GridField
-    rays_per_chunk = 2**20
+def open_sampler(job: Job[MarchedSettings]) -> RaySampler:
+    return open_ray_sampler(job.scene, job.memory_bytes, job.compute, job.ranks)
 
-    @cached_property
-    def _fast(self) -> FastPath:
-        capacity = _HEADROOM * self.recipe.learning.batch
-        return FastPath(self.field.fused(), capacity, self.compute.backend)
 
-    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
-        sums = self._fast.render(self._local(rays), spans / self.radius, *self.render_pace)
-        return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * self.radius)
+def create(job: Job[MarchedSettings], sampler: RaySampler, guide: Renderer | None) -> MethodState:
+    scene_info = job.scene_info
+    hull = find_hull(sampler.store, job.scene.bounds)
+    if hull and not job.box_is_given:
+        scene_info = dataclasses.replace(scene_info, bounds=hull.bounds)
+    scale = budget_scale(job.budget, job.compute, job.ranks.count)
+    recipe = choose_recipe(job.settings, scene_info, job.scene.near, scale, job.compute)
+    resolution = recipe.marching.resolution
+    if hull and not scene_info.bounds.unbounded:
+        possible = hull.silhouettes.carve(scene_info.bounds, resolution) > 0
+    else:
+        possible = cells_in_view(scene_info.cameras, scene_info.bounds, resolution)
+    model = _model(recipe, numbered(possible), scene_info, job.compute, job.field)
+    return state_of(model, {"recipe": recipe.to_json()})
 
-    def learned(self) -> dict[str, nn.Parameter]:
-        field = self.field
-        return {"field.trunk": field.trunk, "field.head": field.head, "field.codes": field.codes}
 
-    def gradients(self, batch: Batch) -> Gradients:
-        learning = self.recipe.learning
-        return self._fast.gradients(
-            batch._replace(rays=self._local(batch.rays)),
-            whole_spans(len(batch.jitter), self.compute.device),
-            *self.pace,
-            Loss(learning.huber, self.distortion, learning.near_fade),
-            learning.backward_share,
-        )
+def resume(job: Job[MarchedSettings], sampler: RaySampler, state: MethodState) -> RayMethod:
+    return RayMethod(load(state, job.compute, job.field), sampler, state, job.ranks)
 
-    def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
-        assert gradients.sparse is not None
-        table, layout, backend = self.field.table, self.field.layout, self.compute.backend
-        adam = self._adam(TABLE, step, fraction)
-        moments = self._moments(TABLE, table, adam)
-        networks = partial(super().apply_gradients, gradients, step, fraction)
-        scatter_adam(table, layout, gradients.sparse, moments, adam, backend, beside=networks)
+
+def load(state: MethodState, compute: Compute, field: Field | None) -> MarchedModel:
+    recipe = Recipe.from_json(state.design["recipe"])
+    cells = state.tensors["model.occupancy.cells"]
+    with torch.random.fork_rng(devices=[]):
+        return with_weights(_model(recipe, cells, state.scene_info, compute, field), state)
+
+
+def _model(
+    recipe: Recipe, cells: Tensor, scene_info: SceneInfo, compute: Compute, field: Field | None
+) -> MarchedModel:
+    if field is not None:
+        return MarchedModel(field, recipe, cells, scene_info, compute)
+    field_class = GridField if recipe.field.sh_degree is None else GridShField
+    field = field_class(recipe.field, scene_info.bounds, len(scene_info.cameras), compute)
+    model_class = MarchedModel if compute.backend == "reference" else GridModel
+    return model_class(field, recipe, cells, scene_info, compute)

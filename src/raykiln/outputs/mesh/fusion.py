@@ -44,7 +44,7 @@ def _mark_blocks(near_surface: np.ndarray, grid: Grid, points: np.ndarray, reach
 
 def fused_volume(model: Volume, grid: Grid, box: Bounds) -> SparseGrid:
     cameras, pixel = survey_cameras(model, box, _VIEWS, _VOXELS_PER_PIXEL * grid.voxel)
-    reach = _REACH_IN_VOXELS * max(grid.voxel, pixel / _VOXELS_PER_PIXEL, model.step)
+    reach = _REACH_IN_VOXELS * max(grid.voxel, pixel / _VOXELS_PER_PIXEL, model.step_size)
     depths, near_surface = [], np.zeros(grid.blocks, bool)
     for rough in sight(model, cameras, box):
         sighting = _sharpen(model, rough, reach)

@@ -25,7 +25,7 @@ def paint(model: Volume, vertices: np.ndarray, normals: np.ndarray, voxel: float
         camera.position - centre for camera in paths.spread_out(model.scene_info.cameras, _VIEWS)[0]
     ]
     to_eyes = functional.normalize(torch.tensor(np.array(eyes), dtype=torch.float32, device=device))
-    above = max(1.5 * voxel, 2 * model.step)
+    above = max(1.5 * voxel, 2 * model.step_size)
     for start in track(range(0, len(vertices), _VERTICES_AT_ONCE), "Colouring"):
         part = slice(start, start + _VERTICES_AT_ONCE)
         points, outward = (

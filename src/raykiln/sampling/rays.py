@@ -21,8 +21,11 @@ from raykiln.runtime.devices import Compute
 _FIRST_ERROR = 0.003
 """The squared error assumed of a tile with the subject in it, until it is seen."""
 _FORGETTING = 0.3
-_CORRECTION, _EDGE_CORRECTION = 0.4, 0.6
-"""1 would undo the preference for hard tiles, or for edges in them. Less lets them count more."""
+"""The weight of a ray's error in its tile's running mean."""
+_TILE_CORRECTION = 0.4
+_EDGE_CORRECTION = 0.6
+"""Powers of the importance weights. 1 would undo the preference for hard tiles, or for edges in
+them, and less lets them count for more."""
 _CANDIDATES = 4
 """Tiles considered for each ray, which keeps a draw's cost apart from the data set's size."""
 _HOST = torch.device("cpu")
@@ -47,10 +50,11 @@ class _Window(NamedTuple):
         return cls(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
-class RayDrawer:
+class RaySampler:
     def __init__(self, store: PixelStore, background: Vector | None, compute: Compute) -> None:
         """Without a `background` each ray gets a random one, which only true opacity explains."""
-        self._store, self._resident = store, _resident_window(store, compute.device)
+        self.store = store
+        self._resident = _resident_window(store, compute.device)
         self._device = compute.device if self._resident else _HOST
         self._backend = compute.backend if self._device == compute.device else "cpu"
         self._cameras = CameraStack([frame.camera for frame in store.frames], self._device)
@@ -65,10 +69,18 @@ class RayDrawer:
     def is_on_host(self) -> bool:
         return self._device == _HOST
 
-    def draw(self, turn: int, steps: int, rays: int, random: np.random.Generator) -> Draw:
+    def pooled_errors(self) -> Tensor:
+        """`errors`, with what other ranks know of their own tiles."""
+        return self.errors
+
+    def close(self) -> None:
+        self.store.close()
+
+    def draw(self, round_number: int, steps: int, rays: int, random: np.random.Generator) -> Draw:
         """`rays` for each of `steps` steps, one step after another."""
-        window = self._resident or _Window.of(self._store.window(turn), _HOST)
-        count, backend = steps * rays, self._backend
+        window = self._resident or _Window.of(self.store.window(round_number), _HOST)
+        count = steps * rays
+        backend = self._backend
         stride = max(len(window.ids) // (_CANDIDATES * count), 1)
         first = int(random.integers(stride))
         errors = self.errors.take(window.ids[first::stride])
@@ -82,7 +94,7 @@ class RayDrawer:
         picks = pick_pixels(window.words, window.origins, places, chances, backgrounds, backend)
         cast = cast_rays(self._cameras, picks.frames, picks.x, picks.y, backend)
         within = picks.importance_weight * (picks.words != IGNORED_WORD)
-        weights = importance_weight**_CORRECTION * within**_EDGE_CORRECTION / rays
+        weights = importance_weight**_TILE_CORRECTION * within**_EDGE_CORRECTION / rays
         batch = Batch(cast, picks.frames, jitter, picks.colours, backgrounds, weights)
         return Draw(batch, window.ids.take(places), importance_weight * within)
 

@@ -7,12 +7,12 @@ from raykiln.data.pixels import PixelStore
 from raykiln.data.scene import Frame
 from raykiln.geometry.camera import Camera
 from raykiln.runtime.devices import choose_compute
-from raykiln.training.batches import RayDrawer
+from raykiln.sampling.rays import RaySampler
 
 CAMERA = Camera.looking_at((0, -3, 0), (0, 0, 0), size=(36, 24))
 
 
-def drawer_of(tmp_path, alpha=255, mask=None, background=None):
+def sampler_of(tmp_path, alpha=255, mask=None, background=None):
     """Of one image, whose red and green are each pixel's x and y."""
     x, y = np.meshgrid(np.arange(36), np.arange(24))
     Image.fromarray(np.dstack([x, y, x * 0, x * 0 + alpha]).astype(np.uint8)).save(
@@ -23,11 +23,11 @@ def drawer_of(tmp_path, alpha=255, mask=None, background=None):
     frame = Frame(
         "a", CAMERA, tmp_path / "a.png", "train", None if mask is None else tmp_path / "mask.png"
     )
-    return RayDrawer(PixelStore([frame], 10**9), background, choose_compute("cpu"))
+    return RaySampler(PixelStore([frame], 10**9), background, choose_compute("cpu"))
 
 
-def draw_from(drawer, steps, rays, seed=0):
-    return drawer.draw(0, steps, rays, np.random.default_rng(seed))
+def draw_from(sampler, steps, rays, seed=0):
+    return sampler.draw(0, steps, rays, np.random.default_rng(seed))
 
 
 def pixels_of(batch):
@@ -36,13 +36,13 @@ def pixels_of(batch):
 
 
 def test_each_ray_passes_through_the_centre_of_its_pixel(tmp_path):
-    batch = draw_from(drawer_of(tmp_path, background=(1, 1, 0)), 2, 300).batch
+    batch = draw_from(sampler_of(tmp_path, background=(1, 1, 0)), 2, 300).batch
     torch.testing.assert_close(batch.targets[:, :2] * 255, pixels_of(batch), atol=1e-3, rtol=0)
     assert batch.backgrounds.unique(dim=0).tolist() == [[1, 1, 0]]
 
 
 def test_transparent_pixels_go_over_random_backgrounds(tmp_path):
-    batch = draw_from(drawer_of(tmp_path, alpha=51), 1, 500).batch
+    batch = draw_from(sampler_of(tmp_path, alpha=51), 1, 500).batch
     torch.testing.assert_close(batch.targets[:, 2], 0.8 * batch.backgrounds[:, 2])
     assert batch.backgrounds.std() > 0.25
 
@@ -50,20 +50,20 @@ def test_transparent_pixels_go_over_random_backgrounds(tmp_path):
 def test_masked_pixels_carry_no_weight(tmp_path):
     mask = np.full((24, 36), 255, np.uint8)
     mask[:, :10] = 0
-    batch = draw_from(drawer_of(tmp_path, mask=mask), 1, 500).batch
+    batch = draw_from(sampler_of(tmp_path, mask=mask), 1, 500).batch
     assert torch.equal(batch.weights == 0, pixels_of(batch)[:, 0] < 9.5)
 
 
 def test_hard_tiles_are_drawn_more_and_the_mean_error_stays_unbiased(tmp_path):
-    drawer = drawer_of(tmp_path)
+    sampler = sampler_of(tmp_path)
     for seed in range(30):
-        draw = draw_from(drawer, 1, 3000, seed)
+        draw = draw_from(sampler, 1, 3000, seed)
         top_third = pixels_of(draw.batch)[:, 1] < 7.5
-        mean = drawer.record(draw, torch.where(top_third, 0.09, 0.0009))
+        mean = sampler.record(draw, torch.where(top_third, 0.09, 0.0009))
     assert top_third.float().mean() > 0.6
     assert mean == pytest.approx((0.09 + 2 * 0.0009) / 3, rel=0.02)
 
 
 def test_the_first_rays_of_a_step_cover_the_image_evenly(tmp_path):
-    heights = pixels_of(draw_from(drawer_of(tmp_path), 16, 600).batch)[600:750, 1]
+    heights = pixels_of(draw_from(sampler_of(tmp_path), 16, 600).batch)[600:750, 1]
     assert (heights + 0.5).div(8).long().bincount().tolist() == pytest.approx([50] * 3, abs=2)

@@ -1,33 +1,30 @@
-"""The processes that train one run together under torchrun. Alone, a process is a team of one."""
+"""The processes that train one run together under torchrun. A lone process is rank 0 of 1."""
 
-import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, get_args
 
-import safetensors.torch
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from raykiln.errors import RaykilnError
-from raykiln.runs.checkpoint import Checkpoint
 from raykiln.runtime.devices import Backend, Compute
 
 
 @dataclass(frozen=True)
-class Team:
+class Ranks:
     """Every rank must make the same calls in the same order. Nothing that is sent is pickled."""
 
     rank: int = 0
-    size: int = 1
+    count: int = 1
     nccl: Any = None
     """The group for tensors on GPUs. All else goes over Gloo."""
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Only the leader touches the run folder."""
         return self.rank == 0
 
@@ -46,18 +43,18 @@ class Team:
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over the ranks. It may overwrite `tensor`."""
-        if self.size == 1:
+        if self.count == 1:
             return tensor
         with self._sending(tensor) as (sent, group):
             dist.all_reduce(sent, group=group)
         return sent.to(tensor.device)
 
     def gather(self, tensor: Tensor) -> Tensor:
-        """(size, ...): each rank's tensor."""
-        if self.size == 1:
+        """(count, ...): each rank's tensor."""
+        if self.count == 1:
             return tensor[None]
         with self._sending(tensor.contiguous()) as (sent, group):
-            gathered = sent.new_empty(self.size, *sent.shape)
+            gathered = sent.new_empty(self.count, *sent.shape)
             dist.all_gather(list(gathered.unbind()), sent, group=group)
         return gathered.to(tensor.device)
 
@@ -65,37 +62,46 @@ class Team:
         """For each number, its value on every rank."""
         return self.gather(torch.tensor(numbers, dtype=torch.float64)).T.tolist()
 
-    def follow(self, tensor: Tensor) -> None:
+    def broadcast(self, tensor: Tensor) -> None:
         """Overwrite `tensor` with the leader's."""
-        if self.size > 1 and tensor.numel():
+        if self.count > 1 and tensor.numel():
             with self._sending(tensor) as (sent, group):
                 dist.broadcast(sent, 0, group=group)
             tensor.copy_(sent)
 
-    def share(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
-        """The leader's checkpoint, so that no other machine needs to see the run folder."""
-        if self.size == 1:
-            return checkpoint
-        header = body = b""
-        if self.leads and checkpoint:
-            header = json.dumps([checkpoint.kind, checkpoint.record]).encode()
-            tensors = checkpoint.tensors.items()
-            body = safetensors.torch.save({name: v.cpu().contiguous() for name, v in tensors})
-        header, body = self._share_bytes(header), self._share_bytes(body)
-        if not header:
-            return None
-        kind, record = json.loads(header)
-        return Checkpoint(kind, record, safetensors.torch.load(body))
-
-    def _share_bytes(self, content: bytes) -> bytes:
+    def broadcast_bytes(self, content: bytes) -> bytes:
+        """The leader's `content`."""
         (lengths,) = self.gather_numbers(len(content))
-        buffer = bytearray(content if self.leads else int(lengths[0]))
+        buffer = bytearray(content if self.is_leader else int(lengths[0]))
         if buffer:
-            self.follow(torch.frombuffer(buffer, dtype=torch.uint8))
+            self.broadcast(torch.frombuffer(buffer, dtype=torch.uint8))
         return bytes(buffer)
 
+    def realign(self, weights: Mapping[str, Tensor], moments: Mapping[str, Tensor]) -> bool:
+        """If the ranks' weights differ, all take the leader's, with its moments. Says if they did.
 
-ALONE = Team()
+        CPUs of one kind compute the same bits. A GPU's atomic additions come in any order, so the
+        copies of a model on several cards drift apart by rounding.
+        """
+        if self.count == 1:
+            return False
+        own = int(torch.stack([_checksum(tensor) for tensor in weights.values()]).sum())
+        (checksums,) = self.gather_numbers(own)
+        if len(set(checksums)) == 1:
+            return False
+        for tensors in (weights, moments):
+            for name in sorted(tensors):
+                self.broadcast(tensors[name])
+        return True
+
+
+def _checksum(tensor: Tensor) -> Tensor:
+    """A wrapping sum of the bits, which is the same in any order."""
+    bits = tensor.view(torch.int32) if tensor.dtype == torch.float32 else tensor.int()
+    return bits.sum(dtype=torch.int32)
+
+
+ALONE = Ranks()
 
 
 def _is_launched() -> bool:
@@ -109,7 +115,7 @@ def local_rank() -> int:
 
 
 @contextmanager
-def joined_team(compute: Compute) -> Iterator[Team]:
+def joined_ranks(compute: Compute) -> Iterator[Ranks]:
     if not _is_launched():
         yield ALONE
         return
@@ -119,17 +125,18 @@ def joined_team(compute: Compute) -> Iterator[Team]:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise RaykilnError(f"Cannot join the other ranks: {reason}.") from error
     try:
-        team, on_gpu = Team(dist.get_rank(), dist.get_world_size()), compute.device.type == "cuda"
-        kinds = team.gather_numbers(on_gpu, get_args(Backend).index(compute.backend))
+        ranks = Ranks(dist.get_rank(), dist.get_world_size())
+        uses_nccl = compute.device.type == "cuda"
+        kinds = ranks.gather_numbers(uses_nccl, get_args(Backend).index(compute.backend))
         if any(len(set(kind)) > 1 for kind in kinds):
             raise RaykilnError(
-                f"The ranks are not alike: rank {team.rank} has the {compute.backend} back end on "
+                f"The ranks are not alike: rank {ranks.rank} has the {compute.backend} back end on "
                 f"{compute.device}, and another has not. Run `raykiln doctor` on each machine, and "
                 "start no more ranks on it than it has cards."
             )
-        if on_gpu:
+        if uses_nccl:
             torch.cuda.set_device(compute.device)
-            team = Team(team.rank, team.size, dist.new_group(backend="nccl"))
-        yield team
+            ranks = Ranks(ranks.rank, ranks.count, dist.new_group(backend="nccl"))
+        yield ranks
     finally:
         dist.destroy_process_group()

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from raykiln.methods.settings import HarmonicsSettings, RateSettings
 from raykiln.settings.values import require_choices, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class NerfSettings:
+class NerfSettings(RateSettings, HarmonicsSettings):
     nerf_width: int = 256
     """Units in each layer of the two networks."""
     nerf_depth: int = 8
@@ -27,15 +28,14 @@ class NerfSettings:
     nerf_sparsity_points: int = 10_000
     """Random points at which it is taken in each step."""
     nerf_final_rate: float = 0.01
-    """The last learning rate, as a share of the first. It falls log-linearly."""
+    """The last learning rate, as a fraction of the first. It falls log-linearly."""
     nerf_warm_up_steps: int = 0
     """Steps over which the learning rate rises to its schedule."""
     nerf_warm_up_start: float = 0.01
-    """The share of the scheduled rate at which warm-up begins."""
+    """The fraction of the scheduled rate at which warm-up begins."""
 
     def __post_init__(self) -> None:
-        if hasattr(super(), "__post_init__"):
-            super().__post_init__()  # type: ignore[misc]
+        super().__post_init__()
         require_choices(self)
         require_range(self, "nerf_width", 2, 4096)
         require_range(self, "nerf_depth", 1, 64)

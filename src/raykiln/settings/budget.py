@@ -10,9 +10,12 @@ class Budget:
     seconds: float | None = None
     steps: int | None = None
 
-    def fraction(self, step: int, seconds: float) -> float:
-        """The share that is spent after `step` steps that took `seconds`; at most 1."""
+    def fraction(self, step: int, seconds: float, seeding_seconds: float = 0.0) -> float:
+        """How much is spent after `step` steps and `seconds` in all; at most 1.
+
+        It is 0 at the first step, even if seeding took some of those seconds, or all of them.
+        """
         if self.steps is not None:
             return min(step / self.steps, 1.0)
         assert self.seconds is not None
-        return min(seconds / self.seconds, 1.0)
+        return min((seconds - seeding_seconds) / max(self.seconds - seeding_seconds, 1e-9), 1.0)

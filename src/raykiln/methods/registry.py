@@ -1,0 +1,55 @@
+"""Every method, by its kind. Nothing here imports PyTorch, so that `--help` is instant."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from raykiln.methods.nerf.settings import NerfSettings
+from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
+from raykiln.methods.settings import MethodSettings
+from raykiln.settings.budget import Budget
+
+if TYPE_CHECKING:
+    from raykiln.methods.job import MethodModule
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Another method, which is trained briefly and handed to `create`. It is never saved."""
+
+    kind: str
+    budget: Callable[[Budget], Budget]
+    """Gives the guide's budget from the run's. Its seconds count in the run's; its steps do not."""
+    settings: MethodSettings | None = None
+    """By default, the defaults."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    package: str
+    """It holds `method.py`, which is a `MethodModule`."""
+    settings: type[MethodSettings]
+    summary: str
+    """For `--help`."""
+    guide: Guide | None = None
+
+    def module(self) -> "MethodModule":
+        return cast("MethodModule", importlib.import_module(f"{self.package}.method"))
+
+
+METHODS = {
+    "ngp": Entry("raykiln.methods.ngp", NgpSettings, "a hash grid with a colour network"),
+    "ngp-sh": Entry("raykiln.methods.ngp", NgpShSettings, "a hash grid with spherical harmonics"),
+    "nerf-sh": Entry("raykiln.methods.nerf", NerfSettings, "the MLP of the PlenOctrees paper"),
+}
+"""The choices of `--model`."""
+
+OWN_FIELD = "own-field"
+"""The kind of a run that was given `field=`, whatever its `model`."""
+
+
+def entry_of(kind: str) -> Entry:
+    if kind == OWN_FIELD:
+        return Entry("raykiln.methods.ngp", MarchedSettings, "a field of your own")
+    return METHODS[kind]

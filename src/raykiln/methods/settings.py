@@ -1,0 +1,33 @@
+"""Flags that several methods take. Each method's settings inherit the ones that apply to it."""
+
+from dataclasses import dataclass
+
+from raykiln.settings.values import require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSettings:
+    """These define a run, so they cannot change when it is resumed."""
+
+    def __post_init__(self) -> None:
+        """Each subclass calls its parents' checks, and then makes its own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateSettings(MethodSettings):
+    learning_rate: float | None = None
+    """At its peak. The default suits the model."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range(self, "learning_rate", 1e-12, 1e6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarmonicsSettings(MethodSettings):
+    sh_degree: int | None = None
+    """The degree of the colour's spherical harmonics, 0 to 4. The default suits the model."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range(self, "sh_degree", 0, 4)

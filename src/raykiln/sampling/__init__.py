@@ -1,0 +1,1 @@
+"""Drawing training batches from the photos: rays, or whole images."""

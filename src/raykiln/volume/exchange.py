@@ -1,0 +1,39 @@
+"""Data-parallel steps: each rank has a replica of the model, and all apply the same gradients."""
+
+import torch
+from torch import Tensor
+
+from raykiln.ops.adam import SampleGradients
+from raykiln.ops.fused import Gradients
+from raykiln.runtime.ranks import Ranks
+
+
+def sum_gradients(gradients: Gradients, ranks: Ranks) -> Gradients:
+    """The sum of all ranks' gradients. A table's travels as samples, which are far smaller."""
+    dense = gradients.dense
+    sparse = gradients.sparse
+    # The ranks' sample counts ride along, each in a place of its own.
+    counts = dense[0].new_zeros(ranks.count)
+    if sparse:
+        counts[ranks.rank] = sparse.counts.sum()
+    parts = [*(gradient.flatten() for gradient in dense), counts]
+    *sums, counts = ranks.sum(torch.cat(parts)).split([len(part) for part in parts])
+    dense = [total.view_as(gradient) for total, gradient in zip(sums, dense, strict=True)]
+    if sparse:
+        capacity = (int(counts.max()) // 16 + 1) * 16  # the op takes multiples of 16
+        points, features = _packed(sparse, capacity)
+        sparse = SampleGradients(ranks.gather(points), ranks.gather(features), counts.int())
+    return gradients._replace(dense=dense, sparse=sparse)
+
+
+def _packed(samples: SampleGradients, capacity: int) -> tuple[Tensor, Tensor]:
+    """The filled samples of all parts, as one part."""
+    _, levels, _, width = samples.features.shape
+    points = samples.points.new_zeros(3, capacity)
+    features = samples.points.new_zeros(levels, capacity, width)
+    filled = 0
+    for part, count in enumerate(samples.counts.tolist()):
+        points[:, filled : filled + count] = samples.points[part, :, :count]
+        features[:, filled : filled + count] = samples.features[part, :, :count]
+        filled += count
+    return points, features

@@ -1,0 +1,145 @@
+"""The `Method` that all ray-marched models share: it draws rays, and steps the model on them."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raykiln.geometry.camera import Rays
+from raykiln.ops.fused import Batch, Gradients
+from raykiln.optim.groups import copied
+from raykiln.protocols import MethodState, Round, RoundResult
+from raykiln.runs.checkpoint import with_prefix, without_prefix
+from raykiln.runtime.devices import seed_pytorch
+from raykiln.runtime.faults import Uploader, shrinking
+from raykiln.runtime.ranks import Ranks
+from raykiln.runtime.threads import run_beside
+from raykiln.sampling.rays import Draw, RaySampler
+from raykiln.volume.exchange import sum_gradients
+from raykiln.volume.trainable import TrainableModel
+
+M = TypeVar("M", bound=TrainableModel)
+
+_WARM_UP_RAYS = 64
+_PREVIEW_ROUNDS = 8
+"""A preview has no more rays than this many rounds, so that a slow model gets a small one."""
+
+
+def state_of(model: TrainableModel, design: dict[str, Any]) -> MethodState:
+    tensors = {
+        **with_prefix("model.", model.state_dict()),
+        **with_prefix("moments.", model.optimiser.group.moments),
+    }
+    return MethodState(model.scene_info, design, tensors)
+
+
+def with_weights(model: M, state: MethodState) -> M:
+    model.load_state_dict(without_prefix("model.", state.tensors))
+    return model
+
+
+class RayMethod:
+    def __init__(
+        self, model: TrainableModel, sampler: RaySampler, state: MethodState, ranks: Ranks
+    ) -> None:
+        """`model` already has the weights of `state`."""
+        self.model = model
+        self.sampler = sampler
+        self.steps_per_round = model.steps_per_round
+        self._design = state.design
+        self._ranks = ranks
+        self._upload = Uploader(model.compute.device)
+        self._most_rays = sys.maxsize
+        """In this rank's part of a step. It falls when memory runs out."""
+        self._draw: Draw
+        self._errors: list[Tensor] = []
+        self._sample_counts: list[Tensor] = []
+        self._rays_traced = 0
+        moments = without_prefix("moments.", state.tensors)
+        model.optimiser.group.moments = copied(moments, model.compute.device)
+        if "tile_errors" in state.tensors:
+            sampler.errors.copy_(state.tensors["tile_errors"])
+
+    @property
+    def preview_pixels(self) -> int:
+        return self.model.rays_per_step * self.steps_per_round * _PREVIEW_ROUNDS
+
+    def figures(self) -> Mapping[str, float]:
+        return {"rays_per_step": self.model.rays_per_step}
+
+    def state(self) -> MethodState:
+        state = state_of(self.model, self._design)
+        state.tensors["tile_errors"] = self.sampler.pooled_errors()
+        return state
+
+    def warm_up(self, round_number: int) -> None:
+        draw = self.sampler.draw(round_number, 1, _WARM_UP_RAYS, np.random.default_rng(0))
+        self.model.warm_up(draw.batch.to(self.model.compute.device))
+
+    def begin_round(self, this: Round) -> Iterator[Batch]:
+        rays = min(math.ceil(self.model.rays_per_step / self._ranks.count), self._most_rays)
+        self._draw = self._draw_rays(this, rays)
+        self._errors = []
+        self._sample_counts = []
+        self._rays_traced = 0
+        drawn = self._draw.batch
+        batch = Batch(Rays(*map(self._upload, drawn.rays)), *map(self._upload, drawn[1:]))
+        return (batch.select(slice(n * rays, (n + 1) * rays)) for n in range(this.steps))
+
+    def _draw_rays(self, this: Round, rays: int) -> Draw:
+        """The host draws on one thread while the model begins its round on another."""
+        device = self.model.compute.device
+        shared_seed = int(this.shared_random.integers(2**62))
+        own_seed = int(this.own_random.integers(2**62))
+
+        def begin() -> None:
+            seed_pytorch(shared_seed, device)
+            self.model.begin_round(this.first_step, this.fraction, this.shared_random)
+            seed_pytorch(own_seed, device)
+
+        draw = partial(self.sampler.draw, this.number, this.steps, rays, this.own_random)
+        if self.sampler.is_on_host:
+            return run_beside(draw, begin)
+        begin()
+        return draw()
+
+    def gradients(self, batch: Batch) -> Gradients:
+        """If memory runs out, the first rays stand for them all: they are evenly spread."""
+        count = len(batch.weights)
+
+        def of_first(rays: int) -> Gradients:
+            part = batch.select(slice(rays))
+            if rays < count:
+                part = part._replace(weights=part.weights * (count / rays))
+            return self.model.gradients(part)
+
+        gradients, rays = shrinking(of_first, min(count, self._most_rays), "rays in a step")
+        errors = gradients.errors
+        if rays < count:
+            self._most_rays = rays
+            errors = torch.cat([errors, errors.mean().expand(count - rays)])
+        self._errors.append(errors)
+        self._sample_counts.append(gradients.samples)
+        self._rays_traced += rays
+        return gradients
+
+    def exchange(self, gradients: Gradients) -> Gradients:
+        return sum_gradients(gradients, self._ranks)
+
+    def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
+        self.model.apply_gradients(gradients, step, fraction)
+
+    def end_round(self) -> RoundResult:
+        own_error = self.sampler.record(self._draw, torch.cat(self._errors))
+        own_samples = int(torch.stack(self._sample_counts).sum())
+        if self._ranks.count > 1:
+            self._ranks.realign(self.model.state_dict(), self.model.optimiser.group.moments)
+        by_rank = self._ranks.gather_numbers(own_samples, self._rays_traced, own_error)
+        samples, rays, error = map(sum, by_rank)
+        self.model.end_round(samples * self.model.rays_per_step / rays)
+        return RoundResult(int(samples), error)
