@@ -4,10 +4,12 @@ from contextlib import ExitStack
 import pytest
 
 from raykiln.octree.npz import write_octree
+from raykiln.splats.formats import read_splats
 from raykiln.viewer.server import serving
 from raykiln.viewer.site import tree_site
+from raykiln.viewer.splat_site import splat_site
 from tests.trees import make_tree
-from tests.viewer.pages import SMALL, Page
+from tests.viewer.pages import OFFLINE_FLAGS, SMALL, Page
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +19,7 @@ def browser():
         pytest.skip("there is no chromium on the PATH")
     playwright = pytest.importorskip("playwright.sync_api")
     with playwright.sync_playwright() as driver:
-        yield (chromium := driver.chromium.launch(executable_path=program))
+        yield (chromium := driver.chromium.launch(executable_path=program, args=OFFLINE_FLAGS))
         chromium.close()
 
 
@@ -36,13 +38,17 @@ def tree_file(tmp_path_factory):
 
 @pytest.fixture
 def serve():
-    """Serves an octree file, and gives the URL."""
+    """Serves an octree or a splat file, and gives the URL."""
+
+    def site_of(path):
+        return tree_site(path) if path.suffix == ".npz" else splat_site(path, read_splats(path))
+
     with ExitStack() as servers:
-        yield lambda path: servers.enter_context(serving(tree_site(path), "127.0.0.1", 0))
+        yield lambda path: servers.enter_context(serving(site_of(path), "127.0.0.1", 0))
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, serve):  # after `serve`, so that pages close before their servers do
     """Opens a URL. The test fails if the page logs an error or asks another server for anything."""
     pages = []
 

@@ -1,8 +1,12 @@
 """The viewer's page, driven as a user would."""
 
 import base64
+import functools
 import io
 import math
+import threading
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -13,7 +17,17 @@ from raykiln.geometry.camera import Camera
 SMALL = (72, 56)
 """Quick to render in software, and too small for the toolbar."""
 ROOMY = (420, 400)
-EYE, TARGET, UP, FOV = (2.6, -1.9, 1.4), (0.1, 0.0, -0.1), (0, 0, 1), 40
+OFFLINE_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+EYE = (2.6, -1.9, 1.4)
+TARGET = (0.1, 0.0, -0.1)
+UP = (0, 0, 1)
+FOV = 40
 
 _DROP = """([name, content]) => {
   const dataTransfer = new DataTransfer();
@@ -43,13 +57,25 @@ def decode(png):
     return np.array(Image.open(io.BytesIO(png)).convert("RGB"))
 
 
+@contextmanager
+def file_server(folder):
+    """Serves a folder as any web server would. Yields the URL."""
+    files = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
 class Page:
     def __init__(self, browser, url, size, script="", **context):
         viewport = {"width": size[0], "height": size[1]}
         self.tab = browser.new_context(viewport=viewport, **context).new_page()
-        self.tab.set_default_timeout(90_000)
+        self.tab.set_default_timeout(40_000)
         self.complaints = []
-        own = url.partition("#")[0], "blob:"
+        own = url.partition("#")[0], "blob:", "data:"
         self.tab.on("pageerror", lambda error: self.complaints.append(str(error)))
         self.tab.on("console", lambda m: m.type == "error" and self.complaints.append(m.text))
         self.tab.on("request", lambda r: r.url.startswith(own) or self.complaints.append(r.url))
@@ -76,31 +102,51 @@ class Page:
         return decode(base64.b64decode(url.partition(",")[2]))
 
     def go(self, **orbit):
+        return self.visit_hash(address(**orbit))
+
+    def visit_hash(self, fragment):
         change = """hash => new Promise((done) => {
           addEventListener("hashchange", () => done(), { once: true });
           location.hash = `${hash}&${Math.random()}`;
         })"""
-        self.tab.evaluate(change, address(**orbit))
+        self.tab.evaluate(change, fragment)
         return self
 
-    def orbit(self):
+    def address_fields(self):
         """What the address says, once it has caught up."""
         self.tab.evaluate("new Promise((done) => setTimeout(done, 300))")
-        fields = parse_qsl(urlsplit(self.tab.evaluate("location.href")).fragment)
-        orbit = {key: np.array(value.split(","), float) for key, value in fields}
-        return {**orbit, "fov": orbit["fov"].item()}
+        return dict(parse_qsl(urlsplit(self.tab.evaluate("location.href")).fragment))
+
+    def orbit(self):
+        fields = self.address_fields()
+        orbit = {key: np.array(fields[key].split(","), float) for key in ("eye", "target", "up")}
+        return {**orbit, "fov": float(fields["fov"])}
+
+    def drag(self, by, button="left"):
+        self.tab.mouse.move(30, 25)
+        self.tab.mouse.down(button=button)
+        self.tab.mouse.move(30 + by[0], 25 + by[1], steps=2)
+        self.tab.mouse.up(button=button)
+        return self
 
     def drop(self, path, name=None):
         self.tab.evaluate(_DROP, [name or path.name, base64.b64encode(path.read_bytes()).decode()])
         return self
 
+    def choose(self, *paths):
+        """Open files through the file dialogue, which is quicker than a drop for large ones."""
+        self.tab.evaluate("document.body.dataset.state = 'loading'")
+        self.tab.set_input_files("#file", paths)
+        return self.still()
+
     def show(self, path, **orbit):
         """Open a file, whatever was done to the page before."""
-        self.drop(path).still().tab.eval_on_selector_all(
-            "[data-mode=colour], [aria-label=White], #show-panorama:not(:checked)",
-            "controls => controls.forEach((control) => control.click())",
-        )
-        return self.go(**orbit)
+        return self.drop(path).still().press("[data-mode=colour]").go(**orbit)
+
+    def close_unreachable(self):
+        """Close a page whose server has left, and forgive it the requests that failed."""
+        self.tab.close()
+        self.complaints = [each for each in self.complaints if "net::ERR_" not in each]
 
     def press(self, selector):
         """Click a control, even one that this page is too small to show."""

@@ -1,16 +1,22 @@
 """Moving the camera, and what the page saves."""
 
-import functools
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import numpy as np
 import pytest
 
 from raykiln.data.camera_files import holds_keyframes, read_cameras
 from raykiln.viewer.site import export_site, tree_site
 from tests.trees import tree_camera
-from tests.viewer.pages import EYE, ROOMY, SMALL, TARGET, address, camera, decibels, decode
+from tests.viewer.pages import (
+    EYE,
+    ROOMY,
+    SMALL,
+    TARGET,
+    address,
+    camera,
+    decibels,
+    decode,
+    file_server,
+)
 
 DISTANCE = np.linalg.norm(np.subtract(EYE, TARGET))
 RIGHT, _, FORWARD = camera().world_from_camera[:3, :3].T
@@ -25,16 +31,9 @@ def distance(orbit):
     return np.linalg.norm(orbit["eye"] - orbit["target"])
 
 
-def drag(page, by, button="left"):
-    page.tab.mouse.move(30, 25)
-    page.tab.mouse.down(button=button)
-    page.tab.mouse.move(30 + by[0], 25 + by[1], steps=2)
-    page.tab.mouse.up(button=button)
-
-
 def test_dragging_orbits_and_the_address_brings_the_view_back(page):
     before = page.picture()
-    drag(page, (15, 4))
+    page.drag((15, 4))
     orbit, after = page.orbit(), page.picture()
     assert decibels(after, before) < 30
     assert distance(orbit) == pytest.approx(DISTANCE, abs=1e-3)
@@ -45,14 +44,14 @@ def test_dragging_orbits_and_the_address_brings_the_view_back(page):
 
 
 def test_dragging_never_passes_the_pole(page):
-    drag(page, (0, 30))
+    page.drag((0, 30))
     arm = page.orbit()["eye"] - TARGET
     assert arm[2] > 0.99 * DISTANCE
     assert arm[:2] @ EYE[:2] > 0
 
 
 def test_panning_keeps_the_target_under_the_pointer(page):
-    drag(page, (12, -7), "right")
+    page.drag((12, -7), "right")
     seen = camera(**page.orbit())
     x, y, _ = seen.project(seen.rays().origins.new_tensor([TARGET]))
     assert [x.item(), y.item()] == pytest.approx([SMALL[0] / 2 + 12, SMALL[1] / 2 - 7], abs=0.01)
@@ -119,11 +118,8 @@ def test_the_toolbar_fits_and_opens_one_panel_at_a_time(visit, serve, tree_file)
 
 def test_an_exported_site_works_under_a_sub_path(visit, page, tree_file, tmp_path):
     export_site(tree_site(tree_file()), tmp_path / "any" / "where")
-    files = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        picture = visit(f"http://127.0.0.1:{server.server_port}/any/where/{address()}").picture()
-        server.shutdown()
+    with file_server(tmp_path) as url:
+        picture = visit(f"{url}any/where/{address()}").picture()
     assert (picture == page.picture()).all()
 
 

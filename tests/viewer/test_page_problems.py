@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.viewer.pages import address
+from raykiln.viewer.site import export_site, tree_site
+from tests.viewer.pages import address, file_server
 
 
 def _with_first(key, value):
@@ -100,9 +101,36 @@ def test_a_lost_context_is_told_and_recovers(visit, serve, tree_file):
       real.apply(this, values);
     };"""
     page = visit(serve(tree_file()) + address(), script=script)
-    before = page.picture()
+    before = page.still().slide("Highest X", 0.5).press("#add-keyframe").picture()
     page.tab.evaluate("loser.loseContext()")
     assert "context was lost" in page.problem()
     page.tab.evaluate("loser.restoreContext()")
     page.tab.wait_for_selector("#problem", state="hidden")
     assert (page.picture() == before).all()
+    assert page.tab.text_content("#keyframe-count") == "1"
+
+
+def test_a_dropped_folder_is_called_a_folder(shared_page, tmp_path):
+    (folder := tmp_path / "my run").mkdir()
+    (folder / "metrics.jsonl").write_text("")
+    session = shared_page.tab.context.new_cdp_session(shared_page.tab)
+    data = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    shared_page.tab.evaluate("document.body.dataset.state = 'loading'")
+    for kind in "dragEnter", "dragOver", "dragOver", "drop":
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 30, "y": 25, "data": data})
+    assert "my run is a folder" in shared_page.problem()
+    assert shared_page.text("problem-command") == "raykiln view 'my run'"
+
+
+def test_a_published_site_tells_a_visitor_what_is_missing(visit, tree_file, tmp_path):
+    export_site(tree_site(tree_file()), tmp_path)
+    (tmp_path / "scene.npz").unlink()
+    with file_server(tmp_path) as url:
+        page = visit(url)
+        assert "The scene could not be downloaded" in page.problem()
+        assert "raykiln" not in page.problem()
+        (tmp_path / "orbit.js").unlink()
+        page.tab.reload()
+        page.tab.wait_for_selector("#missing-script")
+    page.tab.close()
+    page.complaints = [each for each in page.complaints if "404" not in each]

@@ -21,7 +21,7 @@ def ask(url, path, body=None, **headers):
 @pytest.fixture(scope="module")
 def url(tree_file):
     def echo(request, is_waiting):
-        return json.dumps([request, is_waiting()]).encode(), 0.0
+        return json.dumps([request, is_waiting()]).encode(), {}
 
     with server.serving(tree_site(tree_file()), "127.0.0.1", 0, echo) as url:
         yield url

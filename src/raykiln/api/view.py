@@ -1,4 +1,4 @@
-"""Show a run or an octree in the browser, or export an octree as a static site.
+"""Show a model in the browser, or export splats or an octree as a static site.
 
 PyTorch is imported late here: it takes seconds, and the page of an octree does not need it.
 """
@@ -10,14 +10,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from raykiln.errors import RaykilnError
 from raykiln.octree.archive import open_archive
 from raykiln.settings.view import ViewSettings
 from raykiln.viewer.browser import announce
 from raykiln.viewer.server import serving
-from raykiln.viewer.site import export_site, tree_site
+from raykiln.viewer.site import Site, export_site, tree_site
 
 
 @dataclass(frozen=True)
@@ -32,51 +32,99 @@ OnReady = Callable[[ViewReport], None]
 
 
 def view(model: str | Path, *, on_ready: OnReady | None = None, **options: Any) -> ViewReport:
-    """Serve a run folder or an octree `.npz` until Ctrl-C; with `export`, write a site instead.
+    """Serve a run, an octree or a splat file until Ctrl-C; with `export`, write a site instead.
 
     `on_ready` is called as soon as the page can be opened. `options` are those of `raykiln view`.
     """
-    path, settings = Path(model), ViewSettings(**options)
+    path = Path(model)
+    settings = ViewSettings(**options)
     on_ready = on_ready or (lambda _: None)
-    if settings.export is None:
-        return (_serve_run if path.is_dir() else _serve_tree)(path, settings, on_ready)
-    _export(path, Path(settings.export))
-    on_ready(report := ViewReport(export=Path(settings.export)))
-    return report
+    if not path.exists():
+        raise RaykilnError(f"{path} does not exist.")
+    if settings.export is not None:
+        export = _export_tree if _is_tree(path) else _export_splats
+        export(path, Path(settings.export))
+        report = ViewReport(export=Path(settings.export))
+        on_ready(report)
+        return report
+    if _is_tree(path):
+        return _serve_tree(path, settings, on_ready)
+    return _serve_splats_or_run(path, settings, on_ready)
 
 
-def _serve_run(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
-    from raykiln.api.load import load
-    from raykiln.viewer.frames import Croppable
-    from raykiln.viewer.live import LiveView
+def _is_tree(path: Path) -> bool:
+    """Any file that is not named as splats are is tried as an octree."""
+    if path.is_dir() or path.suffix.lower() == ".npz":
+        return not path.is_dir()
+    from raykiln.splats.formats import is_splat_file
 
-    model = cast(Croppable, load(path, device=settings.device))
-    with LiveView(path, settings) as live, suppress(KeyboardInterrupt):
-        on_ready(ViewReport(live.url))
-        live.serve(model)
-    return ViewReport(live.url)
+    return not is_splat_file(path)
 
 
-def _serve_tree(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
-    with open_archive(path) as archive:
-        archive.read("data_dim", "iu", ())  # enough to refuse a wrong or cut file at once
-    with serving(tree_site(path), settings.host, settings.port) as url, suppress(KeyboardInterrupt):
+def _serve(
+    site: Site, settings: ViewSettings, on_ready: OnReady, check: Callable[[], object] | None = None
+) -> ViewReport:
+    """`check` runs while the page loads."""
+    with serving(site, settings.host, settings.port) as url, suppress(KeyboardInterrupt):
         announce(url, settings.browser)
         on_ready(ViewReport(url))
-        from raykiln.octree.npz import read_octree
-
-        read_octree(path)  # the full check, while the page loads
+        if check:
+            check()
         while True:
             time.sleep(3600)
     return ViewReport(url)
 
 
-def _export(path: Path, folder: Path) -> None:
-    if path.is_dir():
+def _serve_tree(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
+    def check_whole_tree() -> None:
+        from raykiln.octree.npz import read_octree
+
+        read_octree(path)
+
+    with open_archive(path) as archive:
+        archive.read("data_dim", "iu", ())  # enough to refuse a wrong or cut file at once
+    return _serve(tree_site(path), settings, on_ready, check_whole_tree)
+
+
+def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
+    from raykiln.api.load import load
+    from raykiln.runs.folder import RunFolder
+    from raykiln.splats.formats import is_splat_file, read_splats
+    from raykiln.training.saved import SavedRun
+    from raykiln.viewer.live import LiveView
+    from raykiln.viewer.splat_site import splat_site
+    from raykiln.viewer.status import saved_status
+
+    if is_splat_file(path):
+        return _serve(splat_site(path, read_splats(path)), settings, on_ready)
+    model = load(path, device=settings.device)
+    progress = SavedRun(RunFolder(path)).progress
+    if scene := getattr(model, "scene", None):
+        site = splat_site(path, scene, status=saved_status(path, progress).to_json())
+        return _serve(site, settings, on_ready)
+    with LiveView(path, settings, saved=progress) as live, suppress(KeyboardInterrupt):
+        on_ready(ViewReport(live.url))
+        live.serve(model)
+    return ViewReport(live.url)
+
+
+def _export_splats(path: Path, folder: Path) -> None:
+    from raykiln.api.load import load
+    from raykiln.runs.folder import RunFolder
+    from raykiln.splats.formats import is_splat_file
+    from raykiln.viewer.splat_site import splat_site
+
+    is_a_model = is_splat_file(path) or RunFolder(path).checkpoint.exists()
+    scene = getattr(load(path, device="cpu"), "scene", None) if is_a_model else None
+    if scene is None:
         raise RaykilnError(
-            f"--export takes an octree, and {path} is a folder. "
-            "Make one from a run with `raykiln bake`."
+            f"--export takes splats or an octree, and {path} holds neither. "
+            "Make an octree from a run of a radiance field with `raykiln bake`."
         )
+    export_site(splat_site(path, scene, ".sog"), folder)
+
+
+def _export_tree(path: Path, folder: Path) -> None:
     from raykiln.octree.npz import read_octree, write_octree
 
     tree = read_octree(path)

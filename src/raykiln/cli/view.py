@@ -13,10 +13,10 @@ from raykiln.settings.view import ViewSettings
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class View(ViewSettings, Command):
-    """Fly round a run or an octree in the browser."""
+    """Look round splats, an octree or a run in the browser."""
 
     model: tyro.conf.Positional[Path]
-    """A run folder, or an octree .npz."""
+    """A run folder, a splat file (.ply, .spz, .sog, .splat) or an octree (.npz)."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -15,9 +15,9 @@ class ViewSettings:
     browser: bool = True
     """The page opens in a browser where there is a display; --no-browser only prints its URL."""
     export: Path | None = None
-    """Write a static site of an octree into this folder, instead of serving it."""
+    """Write a static site of splats or an octree into this folder, instead of serving it."""
     device: str = "auto"
-    """What renders a run: auto, cpu, cuda, ... An octree is rendered by the browser."""
+    """What renders a radiance field: auto, cpu, cuda, ... The browser draws splats and octrees."""
 
     def __post_init__(self) -> None:
         require_range(self, "port", 0, 65535)

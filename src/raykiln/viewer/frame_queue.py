@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from raykiln.errors import RaykilnError
-from raykiln.protocols import Picture
-from raykiln.viewer.frames import Croppable, FrameRequest, encode_frame, render_frame
+from raykiln.protocols import Picture, Renderer
+from raykiln.viewer.frames import FrameRequest, encode_frame, render_frame
 
-IDLE_SHARE = 0.07
+IDLE_FRACTION = 0.07
 """Of training's time, for a page that only keeps up with the model."""
-MOVING_SHARE = 0.5
+MOVING_FRACTION = 0.5
 """While someone moves the camera, and until that picture is sharp."""
 MAX_WAITING = 16
 
@@ -23,27 +23,38 @@ _MOTION_GAP = 0.2
 """Seconds with no request, after which the page is taken to be still."""
 
 
+class Frame(NamedTuple):
+    png: bytes
+    seconds: float
+    """That rendering took."""
+    step: int
+    """The training step of the model that it shows."""
+
+
 @dataclass(eq=False)
 class _Job:
     request: FrameRequest
     is_wanted: Callable[[], bool]
-    result: Future[tuple[Picture, float]] = field(default_factory=Future)
+    result: Future[tuple[Picture, float, int]] = field(default_factory=Future)
 
 
 class FrameQueue:
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        self.step = 0
         self._clock = clock
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
         self._closed = False
         self._is_warm = False
-        self._last_return = self._moving_due = self._idle_due = -math.inf
+        self._last_return = -math.inf
+        self._moving_due = -math.inf
+        self._idle_due = -math.inf
 
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def ask(self, request: Any, is_wanted: Callable[[], bool]) -> tuple[bytes, float]:
-        """The server's FrameSource. Waits until the model's thread has rendered the frame."""
+    def ask(self, request: Any, is_wanted: Callable[[], bool]) -> Frame:
+        """Waits until the model's thread has rendered the frame."""
         job = _Job(FrameRequest.from_json(request), is_wanted)
         with self._changed:
             self._drop_unwanted()
@@ -54,29 +65,35 @@ class FrameQueue:
             self._jobs.append(job)
             self._changed.notify()
         try:
-            picture, seconds = job.result.result()
+            picture, seconds, step = job.result.result()
         except CancelledError:
             raise ConnectionAbortedError from None
-        return encode_frame(picture, job.request), seconds
+        return Frame(encode_frame(picture, job.request), seconds, step)
 
-    def serve_within_share(self, model: Croppable) -> None:
-        """Render what is waiting, if training has had its share of the time since the last."""
+    def serve_within_fraction(self, model: Renderer) -> None:
+        """Render what is waiting, if training has had its part of the time since the last."""
         if self._jobs and (job := self._take(self._is_due)):
             trained = min(self._clock() - self._last_return, _LONGEST_ROUND)
             seconds = self._render(model, job)
             if not job.request.idle:
-                seconds += self._follow_motion(model, trained / _debt(MOVING_SHARE) - seconds)
+                allowance = trained / _training_owed(MOVING_FRACTION) - seconds
+                seconds += self._follow_motion(model, allowance)
             # A frame is paid for at its own rate, but nobody who is waiting pays an idle one's.
-            share = IDLE_SHARE if job.request.idle else MOVING_SHARE
-            self._idle_due = self._clock() + seconds * _debt(share)
-            self._moving_due = self._clock() + seconds * _debt(MOVING_SHARE)
+            fraction = IDLE_FRACTION if job.request.idle else MOVING_FRACTION
+            self._idle_due = self._clock() + seconds * _training_owed(fraction)
+            self._moving_due = self._clock() + seconds * _training_owed(MOVING_FRACTION)
         self._last_return = self._clock()
 
-    def serve_until_closed(self, model: Croppable) -> None:
+    def serve_until_closed(self, model: Renderer) -> None:
         while not self._closed:
-            self._wait(0.5)  # not for ever, since Ctrl-C cannot end a wait on Windows
-            if job := self._take(lambda _: True):
-                self._render(model, job)
+            self.serve_next(model, 0.5)  # not for ever, since Ctrl-C cannot end a wait on Windows
+
+    def serve_next(self, model: Renderer, patience: float) -> bool:
+        """Gives whether a frame was asked for within `patience` seconds."""
+        self._wait(patience)
+        if job := self._take(lambda _: True):
+            self._render(model, job)
+        return job is not None
 
     def close(self) -> None:
         with self._changed:
@@ -88,7 +105,7 @@ class FrameQueue:
     def _is_due(self, job: _Job) -> bool:
         return self._clock() >= (self._idle_due if job.request.idle else self._moving_due)
 
-    def _follow_motion(self, model: Croppable, allowance: float) -> float:
+    def _follow_motion(self, model: Renderer, allowance: float) -> float:
         """Keep answering a moving page, which would else get one frame a round. Gives the time."""
         start = self._clock()
         while self._clock() - start < allowance:
@@ -115,7 +132,7 @@ class FrameQueue:
                 self._jobs.remove(job)
             return job
 
-    def _render(self, model: Croppable, job: _Job) -> float:
+    def _render(self, model: Renderer, job: _Job) -> float:
         """Gives the seconds that it took."""
         seconds = 0.0
         try:
@@ -125,7 +142,7 @@ class FrameQueue:
             start = self._clock()
             picture = render_frame(model, job.request)
             seconds = self._clock() - start
-            job.result.set_result((picture, seconds))
+            job.result.set_result((picture, seconds, self.step))
         except Exception as error:  # a picture that fails must not end the training
             job.result.set_exception(RaykilnError(f"Rendering failed: {error}"))
         finally:
@@ -133,6 +150,6 @@ class FrameQueue:
         return seconds
 
 
-def _debt(share: float) -> float:
+def _training_owed(fraction: float) -> float:
     """The seconds of training that are owed for one of rendering."""
-    return 1 / share - 1
+    return 1 / fraction - 1

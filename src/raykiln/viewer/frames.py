@@ -1,8 +1,8 @@
 """A frame that the page asks for: checked, rendered and encoded."""
 
 import io
-from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 import torch
@@ -11,20 +11,32 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Vector, as_vector, cross_box
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.protocols import Picture, Renderer, Traced
+from raykiln.runtime.devices import Compute
+from raykiln.splats.gaussians import SplatScene
+from raykiln.splats.renderer import SplatRenderer
 
 MAX_SIDE = 8192
 MAX_PIXELS = 1 << 20
 """Of one request. The page asks for a larger picture in strips."""
 
-# Near to far. web/tree/shader.js has the same colours.
+# Near to far. web/glsl.js has the same colours.
 _DEPTH_RAMP = np.array(
     [(1, 0.93, 0.62), (0.98, 0.55, 0.2), (0.78, 0.2, 0.38), (0.36, 0.11, 0.5), (0.06, 0.05, 0.2)],
     np.float32,
 )
 
 
-class Croppable(Renderer, Protocol):
+@runtime_checkable
+class _Splatted(Protocol):
+    compute: Compute
+
+    @property
+    def scene(self) -> SplatScene: ...
+
+
+class _Marched(Protocol):
     def trace(self, rays: Rays, near: Tensor | None, far: Tensor | None) -> Traced: ...
 
 
@@ -34,8 +46,7 @@ class FrameRequest:
     background: Vector
     depth_range: np.ndarray | None
     """(near, far) to show depth; None to show colour."""
-    crop: np.ndarray | None
-    """(2, 3): the low and high corners, in the world."""
+    crop: UprightBox | None
     idle: bool
     """Whether only the model has changed, so that nobody is waiting for the picture."""
 
@@ -44,10 +55,9 @@ class FrameRequest:
         """Raises ValueError, naming the key."""
         if not isinstance(value, dict):
             raise ValueError("A frame request must be a JSON object.")
-        depth_range, crop = (
-            None if value.get(key) is None else _numbers(value, key, *shape)
-            for key, shape in (("depth_range", (2,)), ("crop", (2, 3)))
-        )
+        has_depths = value.get("depth_range") is not None
+        depth_range = _numbers(value, "depth_range", 2) if has_depths else None
+        crop = None if value.get("crop") is None else _crop(value)
         if depth_range is not None and depth_range[0] >= depth_range[1]:
             raise ValueError("depth_range must increase.")
         background = as_vector(_numbers(value, "background", 3))
@@ -64,14 +74,27 @@ def _numbers(value: dict[str, Any], key: str, *shape: int) -> np.ndarray:
     return numbers
 
 
+def _axes(value: dict[str, Any], key: str) -> np.ndarray:
+    axes = _numbers(value, key, 3, 3)
+    if not np.allclose(axes @ axes.T, np.eye(3), atol=1e-4):
+        raise ValueError(f"{key} must be orthonormal.")
+    return axes
+
+
+def _crop(value: dict[str, Any]) -> UprightBox:
+    """`crop` holds the low and the high corner, along `crop_axes` or else the world's axes."""
+    low, high = _numbers(value, "crop", 2, 3)
+    axes = np.eye(3) if value.get("crop_axes") is None else _axes(value, "crop_axes")
+    return UprightBox.between(low, high, axes)
+
+
 def _camera(value: dict[str, Any]) -> Camera:
     width, height = map(int, _numbers(value, "size", 2))
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE and width * height <= MAX_PIXELS):
         raise ValueError(f"size must be 1 to {MAX_SIDE} a side, and at most {MAX_PIXELS} pixels.")
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = _numbers(value, "axes", 3, 3).T, _numbers(value, "eye", 3)
-    if not np.allclose(pose[:3, :3].T @ pose[:3, :3], np.eye(3), atol=1e-4):
-        raise ValueError("axes must be orthonormal.")
+    pose[:3, :3] = _axes(value, "axes").T
+    pose[:3, 3] = _numbers(value, "eye", 3)
     focal = float(_numbers(value, "focal"))
     if focal < 0.1:
         raise ValueError("focal must be at least 0.1.")
@@ -79,13 +102,28 @@ def _camera(value: dict[str, Any]) -> Camera:
 
 
 @torch.no_grad()
-def render_frame(model: Croppable, request: FrameRequest) -> Picture:
+def render_frame(model: Renderer, request: FrameRequest) -> Picture:
     if request.crop is None:
         return model.render(request.camera)
-    rays = request.camera.rays()
-    enter, leave = cross_box(*rays, *rays.origins.new_tensor(request.crop))
+    if isinstance(model, _Splatted):
+        return _render_splats_within(model, request.camera, request.crop)
+    return _march_within(cast(_Marched, model), request.camera, request.crop)
+
+
+def _render_splats_within(model: _Splatted, camera: Camera, box: UprightBox) -> Picture:
+    scene = model.scene
+    is_inside = box.contains(scene.splats.means.cpu().numpy())
+    cropped = replace(scene, splats=scene.splats.select(torch.from_numpy(is_inside)))
+    return SplatRenderer(cropped, model.compute).render(camera)
+
+
+def _march_within(model: _Marched, camera: Camera, box: UprightBox) -> Picture:
+    rays = camera.rays()
+    axes, centre, size = map(rays.origins.new_tensor, (box.axes, box.centre, box.size))
+    origins_in_box = (rays.origins - centre) @ axes.T
+    enter, leave = cross_box(origins_in_box, rays.directions @ axes.T, -size / 2, size / 2)
     traced = model.trace(rays, enter, leave.maximum(enter))
-    return Picture.from_traced(traced, request.camera, rays.directions.to(traced.colour.device))
+    return Picture.from_traced(traced, camera, rays.directions.to(traced.colour.device))
 
 
 def encode_frame(picture: Picture, request: FrameRequest) -> bytes:

@@ -25,8 +25,8 @@ from raykiln.viewer.site import CONTENT_TYPES, Site
 DEFAULT_PORT = 7470
 MAX_REQUEST_BYTES = 4096
 
-FrameSource = Callable[[Any, Callable[[], bool]], tuple[bytes, float]]
-"""(a page's request, whether it still waits) -> a PNG, and the seconds that rendering took.
+FrameSource = Callable[[Any, Callable[[], bool]], tuple[bytes, dict[str, str]]]
+"""(a page's request, whether it still waits) -> a PNG, and headers that describe it.
 
 Raises ValueError for a bad request, and ConnectionError if the frame will never come.
 """
@@ -70,7 +70,9 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, host: str, port: int, site: Site, frames: FrameSource | None) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.host, self.site, self.frames = host, site, frames
+        self.host = host
+        self.site = site
+        self.frames = frames
         super().__init__((host, port), _Handler)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -97,6 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such file.")
         elif isinstance(content, Path):
             self._send_file(content)
+        elif isinstance(content, bytes):
+            self._send(content, "application/octet-stream")
         else:
             self._send(json.dumps(content(), allow_nan=False).encode(), "application/json")
 
@@ -116,13 +120,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_frame(self, frames: FrameSource, body: bytes) -> None:
         try:
-            picture, seconds = frames(json.loads(body), self._is_waiting)
+            picture, headers = frames(json.loads(body), self._is_waiting)
         except (ValueError, RecursionError) as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         except RaykilnError as error:
             self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, str(error))
         else:
-            self._send(picture, "image/png", {"Render-Seconds": f"{seconds:.6f}"})
+            self._send(picture, "image/png", headers)
 
     def _is_waiting(self) -> bool:
         """The request has been read, so all that can still arrive is the page hanging up."""

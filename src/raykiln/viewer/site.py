@@ -1,17 +1,24 @@
 """What the page can fetch, by name: served as it is, or copied into a static site."""
 
+import dataclasses
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raykiln.errors import RaykilnError
-from raykiln.runs.files import replacing, write_json
+from raykiln.runs.files import replacing, write_bytes, write_json
+
+if TYPE_CHECKING:  # it imports PyTorch, which the page of an octree need not wait for
+    from raykiln.protocols import SceneInfo
 
 FORMAT_VERSION = 1
 WEB = Path(__file__).with_name("web")
 SCENE = "scene.json"
 TREE = "scene.npz"
+COARSE = "coarse"
+MAX_CAMERAS = 500
 CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
@@ -19,8 +26,8 @@ CONTENT_TYPES = {
     ".svg": "image/svg+xml",
 }
 
-Site = dict[str, Path | Callable[[], Any]]
-"""A name gives a file, or a function whose result is sent as JSON."""
+Site = dict[str, Path | bytes | Callable[[], Any]]
+"""A name gives a file, its bytes, or a function whose result is sent as JSON."""
 
 
 def page_files() -> Site:
@@ -31,6 +38,13 @@ def page_files() -> Site:
 def describe(path: Path, **details: Any) -> dict[str, Any]:
     """The content of scene.json. It holds the model's name, but not where it is kept."""
     return {"format_version": FORMAT_VERSION, "name": path.absolute().name, **details}
+
+
+def scene_json(scene_info: "SceneInfo") -> dict[str, Any]:
+    """What the page needs of it, and nothing that tells where the photos are kept."""
+    stride = len(scene_info.cameras) // MAX_CAMERAS + 1
+    value = dataclasses.replace(scene_info, cameras=scene_info.cameras[::stride]).to_json()
+    return {key: value.get(key) for key in ("bounds", "up", "cameras", "subject", "placement")}
 
 
 def tree_site(tree: Path) -> Site:
@@ -47,8 +61,13 @@ def export_site(site: Site, folder: Path) -> None:
                     f"Cannot export to {folder}: that would replace {folder / name}. "
                     "Give an empty or a new folder."
                 )
-    for name, content in site.items():
-        if isinstance(content, Path):
+    # The mark makes the page tell of problems in a visitor's words.
+    index = (WEB / "index.html").read_bytes().replace(b"<body ", b'<body class="published" ')
+    published: Site = {**site, "index.html": index}
+    for name, content in published.items():
+        if isinstance(content, bytes):
+            write_bytes(folder / name, content)
+        elif isinstance(content, Path):
             with replacing(folder / name) as partial:
                 shutil.copyfile(content, partial)
         else:
@@ -57,4 +76,4 @@ def export_site(site: Site, folder: Path) -> None:
 
 def _is_export(folder: Path) -> bool:
     scene = folder / SCENE
-    return scene.is_file() and f'"tree": "{TREE}"'.encode() in scene.read_bytes()
+    return scene.is_file() and bool(re.search(rb'"(tree|splats)": "scene\.', scene.read_bytes()))

@@ -1,25 +1,30 @@
 // Wires the page together, and opens the model that scene.json describes.
 
-import { Unreachable, download, fetchJson } from "./network.js";
-import { Problem, compressCommand } from "./problem.js";
-import { RunSource } from "./run-source.js";
-import { stageOf } from "./stage.js";
-import { openTree } from "./tree/open.js";
-import { attachAddress, orbitInAddress } from "./ui/address.js";
-import { element, formatBytes } from "./ui/dom.js";
+import * as embedded from "./embedded.js";
+import * as network from "./network.js";
+import { openModel, suffixOf } from "./open.js";
+import { Problem, shrinkCommand } from "./problem.js";
+import { followRun } from "./run/follow.js";
+import { attachAddress, recall } from "./ui/address.js";
+import { attachCamera } from "./ui/camera.js";
+import { attachCrop } from "./ui/crop-panel.js";
+import { element, formatBytes, pause } from "./ui/dom.js";
 import { attachDrop } from "./ui/drop.js";
 import { attachKeyboard } from "./ui/keyboard.js";
+import { attachKeyframes } from "./ui/keyframes.js";
+import { attachOverlay } from "./ui/overlay.js";
 import { attachPanels } from "./ui/panels.js";
 import { attachPointer } from "./ui/pointer.js";
 import { attachStatus, showLoading, showProblem } from "./ui/status.js";
-import { showEnded, showTraining } from "./ui/training.js";
+import { showTraining } from "./ui/training.js";
+import { attachTurntable } from "./ui/turntable.js";
 import { Viewer } from "./viewer.js";
 
-const POLL_MILLISECONDS = 1000;
-const DOWNLOAD_SHARE = 0.6; // of the progress bar
+const DOWNLOAD_FRACTION = 0.6; // of the progress bar
+const COARSE_DELAY_MILLISECONDS = 400; // a scene that comes sooner needs no coarse one first
 
 const viewer = new Viewer(element("picture"));
-const pause = () => new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+const site = embedded.isEmbedded() ? embedded : network;
 let opening = new AbortController();
 
 /** Run `work(signal)`. The signal is aborted when something else is opened. */
@@ -34,75 +39,75 @@ async function begin(work) {
   }
 }
 
-async function showTree(file, name, signal, { orbit = null, done = 0 } = {}) {
-  const model = await openTree(file, name, {
+function lostContext({ name, file }) {
+  const cause = "The browser took the graphics card away from this page, perhaps for lack of memory.";
+  const remedy = "Reload the page. If it happens again, make the file smaller:";
+  return new Problem("The graphics context was lost", `${cause} ${remedy}`, shrinkCommand(name, file.size))
+    .forVisitors("The scene had to stop", `${cause} Close other tabs, and reload.`);
+}
+
+/** `input` is as openModel takes it. The progress bar starts at `done`. */
+async function load(input, signal, done = 0) {
+  const model = await openModel(input, {
     onProgress(detail, fraction) {
       signal.throwIfAborted();
-      showLoading(name, detail, done + (1 - done) * fraction);
+      showLoading(input.name, detail, done + (1 - done) * fraction);
     },
     onContextLost() {
       if (viewer.model !== model) return false;
       viewer.close();
-      const cause = "The browser took the graphics card away from this page, perhaps for lack " +
-        "of memory. Reload the page. If it happens again, make the tree smaller:";
-      const command = compressCommand(name, file.size);
-      showProblem(new Problem("The graphics context was lost", cause, command));
+      showProblem(lostContext(input));
       return true;
     },
     onContextRestored() {
-      if (!viewer.model) begin((next) => showTree(file, name, next, { orbit: viewer.state.orbit }));
+      if (!viewer.model) begin(async (next) => viewer.open(await load(input, next), viewer.state));
     },
   });
-  element("training").hidden = true;
-  viewer.open(model, orbit);
+  return model;
 }
 
-async function showServedTree({ name, tree, bytes }, signal) {
-  const file = await download(tree, (received) => {
+async function showDropped(file, signal) {
+  const model = await load({ file, name: file.name, suffix: suffixOf(file.name) }, signal);
+  showTraining(null);
+  viewer.open(model, recall(model));
+}
+
+/** Gives whether a few large splats now stand in for the scene, which is still on its way. */
+async function showCoarse({ name, coarse, staging, bytes }, arriving, signal) {
+  const isSlow = pause(COARSE_DELAY_MILLISECONDS).then(() => true);
+  if (!(await Promise.race([isSlow, arriving.then(() => false)]))) return false;
+  const file = await site.download(coarse, () => {});
+  const listener = { onProgress: () => signal.throwIfAborted(), onContextLost() {} };
+  const model = await openModel({ file, name, suffix: suffixOf(coarse), sceneInfo: staging }, listener);
+  Object.assign(model, { key: `${name} ${bytes}`, summary: "Loading", isCoarse: true });
+  viewer.open(model, recall(model, { fromAddress: true }));
+  return true;
+}
+
+async function showServedFile(scene, signal) {
+  const { name, bytes, staging, status } = scene;
+  const served = scene.tree ?? scene.splats;
+  const arriving = site.download(served, (received) => {
     signal.throwIfAborted();
     const detail = `${formatBytes(received)} of ${formatBytes(bytes)}`;
-    showLoading(name, detail, DOWNLOAD_SHARE * Math.min(received / bytes, 1));
+    showLoading(name, detail, DOWNLOAD_FRACTION * Math.min(received / bytes, 1));
   });
-  await showTree(file, name, signal, { orbit: orbitInAddress(), done: DOWNLOAD_SHARE });
+  // Whatever keeps the coarse scene from showing is told when the whole one meets it too.
+  const hasCoarse = scene.coarse && (await showCoarse(scene, arriving, signal).catch(() => false));
+  const input = { file: await arriving, name, suffix: suffixOf(served), sceneInfo: staging };
+  const model = await load(input, signal, DOWNLOAD_FRACTION);
+  viewer.open(model, hasCoarse ? viewer.state : recall(model, { fromAddress: true }));
+  showTraining(status ?? null);
 }
 
-async function showRun({ name, staging }, signal) {
-  while (!staging) {
-    showLoading(name, "Waiting for training to start");
-    await pause();
-    ({ staging } = await fetchJson("scene.json"));
-    signal.throwIfAborted();
-  }
-  showLoading(name, "Rendering the first picture");
-  const [stage, source] = [stageOf(staging), new RunSource()];
-  viewer.open({ name, summary: "Rendered by the server", stage, source }, orbitInAddress());
-  await followTraining(source);
-}
-
-/** For as long as this run is shown and is training. */
-async function followTraining(source) {
-  try {
-    for (let step = null; ; await pause()) {
-      if (document.hidden) continue;
-      const status = await fetchJson("status.json");
-      if (viewer.model?.source !== source) return;
-      showTraining(status);
-      source.follow(status);
-      if (step !== null && (status.step !== step || !status.training)) viewer.refresh();
-      if (!status.training) return;
-      step = status.step;
-    }
-  } catch (error) {
-    if (!(error instanceof Unreachable)) throw error;
-    showEnded();
-  }
-}
-
-for (const attach of [attachStatus, attachPanels, attachPointer, attachKeyboard, attachAddress]) {
-  attach(viewer);
-}
-attachDrop((file) => begin((signal) => showTree(file, file.name, signal)));
+const controls = [
+  attachStatus, attachPanels, attachCamera, attachCrop, attachKeyframes, attachOverlay,
+  attachPointer, attachKeyboard, attachTurntable, attachAddress,
+];
+for (const attach of controls) attach(viewer);
+if (site === network) attachDrop((reading) => begin(async (signal) => showDropped(await reading, signal)));
 begin(async (signal) => {
-  const scene = await fetchJson("scene.json");
-  await (scene.tree ? showServedTree : showRun)(scene, signal);
+  const scene = await site.describeScene();
+  if (scene.tree || scene.splats) await showServedFile(scene, signal);
+  else await followRun(viewer);
 });

@@ -2,10 +2,14 @@
 
 import { Problem } from "./problem.js";
 
+const PATIENCE_MILLISECONDS = 5000;
+const TRY_AGAIN = "Check your connection, and reload the page.";
+
 export class Unreachable extends Problem {
   constructor() {
     const cause = "It has stopped, or the connection is down. Start raykiln view, and reload.";
     super("The server does not answer", cause);
+    this.forVisitors("The scene could not be downloaded", TRY_AGAIN);
   }
 }
 
@@ -14,14 +18,28 @@ async function request(name, options, read) {
     const response = await fetch(name, { cache: "no-cache", ...options });
     if (response.ok) return await read(response);
     const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
-    const cause = isOurs ? await response.text() : `The server answered ${response.status}.`;
-    throw new Problem(`Cannot fetch ${name}`, cause);
+    const answer = `The server answered ${response.status}.`;
+    throw new Problem(`Cannot fetch ${name}`, isOurs ? await response.text() : answer)
+      .forVisitors("The scene could not be downloaded", `This site did not give out ${name}. ${answer}`);
   } catch (error) {
-    throw error instanceof TypeError ? new Unreachable() : error;
+    throw error instanceof TypeError || error.name === "TimeoutError" ? new Unreachable() : error;
   }
 }
 
-export const fetchJson = (name) => request(name, {}, (response) => response.json());
+async function parseJson(response) {
+  const text = await response.text();
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Problem("Part of this page is damaged", `${response.url} does not hold JSON.`);
+  }
+}
+
+export const describeScene = () => request("scene.json", {}, parseJson);
+
+/** A server that has hung counts as unreachable. */
+export const fetchStatus = () =>
+  request("status.json", { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) }, parseJson);
 
 export function postJson(name, value, signal, read) {
   const headers = { "Content-Type": "application/json" };
@@ -37,5 +55,12 @@ export function download(name, onBytes) {
       controller.enqueue(chunk);
     },
   });
-  return request(name, {}, (response) => new Response(response.body.pipeThrough(counter)).blob());
+  async function read(response) {
+    try {
+      return await new Response(response.body.pipeThrough(counter)).blob();
+    } catch {
+      throw new Problem("The download broke off", TRY_AGAIN);
+    }
+  }
+  return request(name, {}, read);
 }

@@ -1,6 +1,7 @@
 // An orbit is {eye, target, up, fov}: in the data set's world, with `fov` in degrees across the
 // picture's shorter side. A camera adds a picture to it: {eye, axes, size, focal, centre}, with
-// OpenCV axes (right, down, forward) and pixel centres at +0.5.
+// OpenCV axes (right, down, forward) and pixel centres at +0.5. Its `wholeSize` is that of the
+// picture of which it may be a strip.
 
 import {
   add, clamp, combine, cross, dot, length, normalise, perpendicular, rotate, scale, subtract,
@@ -24,7 +25,8 @@ export function axesOf({ eye, target, up }) {
 /** `size` is [width, height], in pixels. */
 export function cameraOf(orbit, size) {
   const focal = Math.min(...size) / spanOf(orbit);
-  return { eye: orbit.eye, axes: axesOf(orbit), size, focal, centre: scale(size, 0.5) };
+  const centre = scale(size, 0.5);
+  return { eye: orbit.eye, axes: axesOf(orbit), size, wholeSize: size, focal, centre };
 }
 
 /** The camera that sees only some rows of another's picture. */

@@ -2,23 +2,23 @@
 // No single draw is long, so the page stays responsive and no GPU driver gives up on it.
 //
 // A source has:
-//   draw(camera, look, {idle, signal}) -> {image, seconds}
+//   draw(camera, look, {idle, isReduced, signal}) -> {image, seconds}
 //   frameSeconds   the rendering time to aim for while moving
 //   passSeconds    the most that a still picture may take
+//   passGrowth     how many times more pixels each sharper picture has, at least
 //   minPixels      of one draw
 //   maxPixels
 //   pixelRatio     of the sharpest picture, to CSS pixels
 
 import { cameraOf, stripOf } from "./orbit.js";
+import { nextFrame } from "./ui/dom.js";
 import { clamp } from "./vector.js";
 
 const MAX_SIDE = 4096;
 const FRAMES_PER_STRIP = 3;
 const SETTLE_MILLISECONDS = 120;
 
-export const nextFrame = () => new Promise(requestAnimationFrame);
-
-function pause(milliseconds, signal) {
+function pauseUnlessAborted(milliseconds, signal) {
   return new Promise((resolve) => {
     setTimeout(resolve, signal.aborted ? 0 : milliseconds);
     signal.addEventListener("abort", resolve);
@@ -89,13 +89,14 @@ export class Painter {
   }
 
   async #paint(view, hasMoved) {
-    this.#hasMoved = this.#isStale = false;
+    this.#hasMoved = false;
+    this.#isStale = false;
     this.#interruption = new AbortController();
     const { signal } = this.#interruption;
     try {
       if (hasMoved) {
         await this.#preview(view);
-        await pause(SETTLE_MILLISECONDS, signal);
+        await pauseUnlessAborted(SETTLE_MILLISECONDS, signal);
         signal.throwIfAborted();
       }
       await this.#sharpen(view, { idle: !hasMoved, signal });
@@ -109,7 +110,9 @@ export class Painter {
   async #preview(view) {
     const { frameSeconds, maxPixels } = this.#source;
     const size = this.#sizeFor(Math.min(this.#pixelsIn(frameSeconds), maxPixels));
-    const { image, seconds } = await this.#source.draw(cameraOf(view.orbit, size), view.look, {});
+    const camera = cameraOf(view.orbit, size);
+    const isReduced = this.#isReduced(size);
+    const { image, seconds } = await this.#source.draw(camera, view.look, { isReduced });
     if (!this.#view) return;
     this.#resize(size).drawImage(image, 0, 0);
     this.#learn(seconds, size);
@@ -117,14 +120,14 @@ export class Painter {
   }
 
   async #sharpen(view, options) {
-    const { frameSeconds, passSeconds } = this.#source;
+    const { frameSeconds, passSeconds, passGrowth } = this.#source;
     for (let mustPaint = options.idle; ; mustPaint = false) {
       const shown = this.#canvas.width * this.#canvas.height;
-      const next = Math.max(shown * 6, this.#pixelsIn(frameSeconds * 16));
+      const next = Math.max(shown * passGrowth, this.#pixelsIn(frameSeconds * 16));
       const size = this.#sizeFor(Math.min(next, this.#pixelsIn(passSeconds)));
       const isWorthIt = area(size) > shown * (passSeconds < Infinity ? 1.5 : 1);
       if (!isWorthIt && !mustPaint) return;
-      await this.#paintStrips(view, size, options);
+      await this.#paintStrips(view, size, { ...options, isReduced: this.#isReduced(size) });
     }
   }
 
@@ -145,6 +148,10 @@ export class Painter {
       options.signal.throwIfAborted();
     }
     this.#learn(total, size);
+  }
+
+  #isReduced(size) {
+    return area(size) < area(this.#sizeFor(Infinity));
   }
 
   #pixelsIn(seconds) {

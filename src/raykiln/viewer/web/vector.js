@@ -1,5 +1,7 @@
 // Vectors of three numbers, as plain arrays.
 
+export const range = (count) => Array.from({ length: count }, (_, index) => index);
+
 export const add = (a, b) => a.map((value, axis) => value + b[axis]);
 export const subtract = (a, b) => a.map((value, axis) => value - b[axis]);
 export const multiply = (a, b) => a.map((value, axis) => value * b[axis]);
@@ -22,8 +24,8 @@ export const combine = (axes, amounts) =>
 
 /** `a` turned about a unit axis, by Rodrigues' formula. */
 export function rotate(a, axis, angle) {
-  const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
-  return combine([a, cross(axis, a), axis], [cos, sin, dot(axis, a) * (1 - cos)]);
+  const cos = Math.cos(angle);
+  return combine([a, cross(axis, a), axis], [cos, Math.sin(angle), dot(axis, a) * (1 - cos)]);
 }
 
 /** Some unit vector at right angles to `a`. */

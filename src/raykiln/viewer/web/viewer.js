@@ -1,25 +1,39 @@
 // The state of the page. Controls call `update`; whatever shows the state listens for events:
 //   open      another model is shown
-//   change    `state` has changed
+//   change    `state` has changed, and with it the picture
+//   note      `state` has changed, but not the picture
 //   picture   `shown` is now on the canvas; `detail` is the seconds that it took
 //   sharper   part of it was painted again
 //   still     it is as sharp as it will get
 //   problem   painting failed; `detail` is the error
 
+import { coverageOf } from "./coverage.js";
 import { Painter } from "./painter.js";
-import { cropCorners, depthRange, firstOrbit } from "./stage.js";
+import { depthRange, firstOrbit } from "./stage.js";
+import { dot } from "./vector.js";
 
-export const NO_CROP = [[0, 0, 0], [1, 1, 1]];
+export const DEFAULT_LOOK = { background: "#ffffff", panorama: true, crop: null };
 
 const rgb = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 2), 16) / 255);
 
 export class Viewer extends EventTarget {
-  /** {name, summary, stage, source, hasCells, hasPanorama}, once one is open. */
+  /**
+   * {kind, name, key, summary, stage, source, hasPanorama, warning}, once one is open. `kind` is
+   * tree, splats or run, and `key` tells it from other models.
+   */
   model = null;
-  state = { orbit: null, mode: "colour", background: "#ffffff", panorama: true, crop: NO_CROP };
+  state = {
+    ...DEFAULT_LOOK,
+    orbit: null,
+    mode: "colour",
+    keyframes: [],
+    isPlaying: false,
+    staysNearPhotos: false,
+  };
   /** The orbit of the picture on the canvas, which may lag behind the state's. */
   shown = null;
   #painter = null;
+  #coverage = null;
 
   constructor(canvas) {
     super();
@@ -31,10 +45,11 @@ export class Viewer extends EventTarget {
     for (const name of names.split(" ")) this.addEventListener(name, listener);
   }
 
-  /** Show a model, from `orbit` or else from its own first camera. */
-  open(model, orbit = null) {
+  /** Show a model. `state` holds what should differ from its first view. */
+  open(model, state = {}) {
     this.close();
     this.model = model;
+    this.#coverage = coverageOf(model.stage);
     this.#painter = new Painter(this.canvas, model.source, {
       onPicture: (view, seconds) => {
         this.shown = view.orbit;
@@ -44,8 +59,15 @@ export class Viewer extends EventTarget {
       onStill: () => this.#emit("still"),
       onError: (error) => this.#emit("problem", error),
     });
-    const mode = this.state.mode === "cells" && !model.hasCells ? "colour" : this.state.mode;
-    this.state = { ...this.state, orbit: orbit ?? firstOrbit(model.stage), mode, crop: NO_CROP };
+    this.state = {
+      ...this.state,
+      orbit: firstOrbit(model.stage),
+      crop: null,
+      keyframes: [],
+      staysNearPhotos: model.kind === "splats",
+      ...state,
+    };
+    if (this.state.mode === "cells" && model.kind === "run") this.state.mode = "colour";
     this.#emit("open");
     this.update({});
   }
@@ -53,23 +75,32 @@ export class Viewer extends EventTarget {
   close() {
     this.#painter?.stop();
     this.model?.source.dispose();
-    this.model = this.shown = this.#painter = null;
+    this.model = null;
+    this.shown = null;
+    this.#painter = null;
+  }
+
+  /** Where the orbit may go (see coverage.js), or null if anywhere. */
+  get coverage() {
+    const { staysNearPhotos, orbit } = this.state;
+    return staysNearPhotos && dot(orbit.up, this.model.stage.up) > 0.999 ? this.#coverage : null;
   }
 
   update(changes) {
     if (!this.model) return;
     this.state = { ...this.state, ...changes };
     const { orbit, mode, background, panorama, crop } = this.state;
-    const { stage } = this.model;
-    const look = {
-      mode,
-      panorama,
-      background: rgb(background),
-      crop: String(crop) === String(NO_CROP) ? null : cropCorners(crop, stage),
-      depthRange: depthRange(orbit, stage),
-    };
+    const depths = depthRange(orbit, this.model.stage);
+    const look = { mode, panorama, crop, background: rgb(background), depthRange: depths };
     this.#painter.show({ orbit, look });
     this.#emit("change");
+  }
+
+  /** Like `update`, for what leaves the picture as it is. */
+  note(changes) {
+    if (!this.model) return;
+    this.state = { ...this.state, ...changes };
+    this.#emit("note");
   }
 
   /** `change` takes the orbit and the stage, and gives the new orbit. */

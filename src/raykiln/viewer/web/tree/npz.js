@@ -1,7 +1,9 @@
 // The arrays of an .npz that nobody vouches for, as typed arrays in C order.
 
-import { Damaged, TooLarge } from "../problem.js";
-import { listMembers, readMember } from "./zip.js";
+import { halfToNumber, numberToHalf } from "../half.js";
+import { allocate } from "../memory.js";
+import { Damaged } from "../problem.js";
+import { listMembers, readMember } from "../zip.js";
 
 const TYPES = {
   f2: Uint16Array, f4: Float32Array, f8: Float64Array,
@@ -13,21 +15,6 @@ const KINDS = { f: "floats", iu: "integers", u: "unsigned integers", US: "text" 
 export const HALF_MAX = 0x7bff;
 
 export const fault = (key, problem) => new Damaged(`Its key “${key}” ${problem}.`);
-
-function halfToNumber(bits) {
-  const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-  if (exponent === 31) return NaN;
-  const size = exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
-  return bits & 0x8000 ? -size : size;
-}
-
-function numberToHalf(number) {
-  if (Number.isNaN(number)) return 0x7e00;
-  const size = Math.min(Math.abs(number), 65504);
-  const exponent = Math.max(Math.floor(Math.log2(size)), -14);
-  const bits = ((exponent + 14) << 10) + Math.round(size * 2 ** (10 - exponent));
-  return number < 0 ? bits | 0x8000 : bits;
-}
 
 function parseHeader(key, bytes) {
   const text = (start, end) => new TextDecoder("latin1").decode(bytes.subarray(start, end));
@@ -87,7 +74,7 @@ export class Npz {
 
   static async open(blob) {
     const npz = new Npz();
-    const members = await listMembers(blob);
+    const members = await listMembers(blob, "an .npz archive");
     npz.#blob = blob;
     npz.#members = new Map(members.map((member) => [member.name.replace(/\.npy$/, ""), member]));
     return npz;
@@ -133,13 +120,5 @@ export class Npz {
   async text(key) {
     const { values } = await this.read(key, "US", []);
     return String.fromCharCode(...values.subarray(0, 20).filter(Boolean));
-  }
-}
-
-function allocate(size) {
-  try {
-    return new Uint8Array(size);
-  } catch {
-    throw new TooLarge("The browser has too little memory to unpack it.");
   }
 }

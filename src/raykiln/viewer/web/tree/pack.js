@@ -17,7 +17,8 @@ export function indexCells({ child, columns: [density] }) {
   const cells = new Int32Array(child.length);
   const leaves = new Int32Array(child.length);
   const levelOf = new Uint8Array(nodeCount).fill(1, 0, 1); // 0 for the nodes that svox has freed
-  let [leafCount, levels] = [0, 1];
+  let leafCount = 0;
+  let levels = 1;
   for (let cell = 0; cell < child.length; cell++) {
     const node = cell >> 3;
     if (!levelOf[node]) continue;
@@ -26,7 +27,8 @@ export function indexCells({ child, columns: [density] }) {
       if (below < node) throw fault("child", `points backwards at node ${node}`);
       if (below >= nodeCount) throw fault("child", `points out of range at node ${node}`);
       if (levelOf[below]) throw fault("child", "gives a node two parents");
-      levels = Math.max(levels, (levelOf[below] = levelOf[node] + 1));
+      levelOf[below] = levelOf[node] + 1;
+      levels = Math.max(levels, levelOf[below]);
       if (levels > MAX_LEVELS) throw fault("child", `is deeper than ${MAX_LEVELS} levels`);
       cells[cell] = below;
     } else {
@@ -56,7 +58,7 @@ export function topGrid(cells, levels) {
       }
       return;
     }
-    [pair[0], pair[1]] = [cell, level];
+    pair.set([cell, level]);
     for (let layer = z; layer < z + span; layer++) {
       for (let row = y; row < y + span; row++) {
         const start = (layer * side + row) * side + x;

@@ -5,7 +5,8 @@
 // A plain tree is thus a compressed one with nothing quantised.
 
 import { Damaged } from "../problem.js";
-import { length } from "../vector.js";
+import { isCamera, isSubject } from "../stage.js";
+import { length, range } from "../vector.js";
 import { fault } from "./npz.js";
 
 const FORMAT_VERSION = 1;
@@ -14,7 +15,6 @@ const FORMAT = /^(?:RGBA|SH(?:1|4|9|16|25)|A?SG[1-9]\d*)$/;
 const LOBE_WIDTHS = { SG: 4, ASG: 11 };
 const CUBE = [2, 2, 2];
 
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 const withoutBigInts = (integers) =>
   integers.BYTES_PER_ELEMENT === 8 ? Float64Array.from(integers, Number) : integers;
 
@@ -33,7 +33,7 @@ export async function readTree(npz) {
     ...placement,
     ...(await readColumns(npz, child.shape, format.terms)),
     panorama: npz.has("panorama") ? await readPanorama(npz) : null,
-    staging: await readStaging(npz, placement),
+    sceneInfo: await readSceneInfo(npz, placement),
   };
 }
 
@@ -98,33 +98,29 @@ async function readPanorama(npz) {
   return { pixels: values, width, height, sphere: await npz.numbers("panorama_sphere", [4]) };
 }
 
-/** A staging record as Python writes it, with the tree's own box. */
-async function readStaging(npz, { scale, offset }) {
+/** A SceneInfo as Python writes it, with the tree's own box. */
+async function readSceneInfo(npz, { scale, offset }) {
   const corner = (side) => scale.map((_, axis) => (side - offset[axis]) / scale[axis]);
   const up = npz.has("up") ? await npz.numbers("up", [3]) : [0, 0, 1];
   if (!length(up)) throw fault("up", "has no length");
-  return { bounds: { low: corner(0), high: corner(1) }, up, cameras: await readCameras(npz) };
+  return { bounds: { low: corner(0), high: corner(1) }, up, ...(await readCapture(npz)) };
 }
 
-async function readCameras(npz) {
+/** {cameras, subject}, as far as the file knows them. */
+async function readCapture(npz) {
   if (npz.has("staging")) {
     const { values } = await npz.read("staging", "u", [null]);
     try {
-      const { cameras } = JSON.parse(new TextDecoder().decode(values));
-      if (cameras.every(isCamera)) return cameras;
+      const { cameras, subject } = JSON.parse(new TextDecoder().decode(values));
+      if (cameras.every(isCamera) && (!subject || isSubject(subject))) return { cameras, subject };
     } catch {
       // reported below
     }
     throw fault("staging", "does not describe a scene and its cameras");
   }
-  if (!npz.has("camera")) return [];
+  if (!npz.has("camera")) return { cameras: [] };
   const pose = await npz.numbers("camera", [4, 4]);
   const [width, height, fx, fy] = await npz.numbers("camera_intrinsics", [6]);
   const rows = range(4).map((row) => pose.slice(4 * row, 4 * row + 4));
-  return [{ world_from_camera: rows, width, height, fx, fy }].filter(isCamera);
-}
-
-function isCamera({ world_from_camera: pose, width, height, fx, fy }) {
-  const isPose = pose.length === 4 && pose.every((row) => row.filter(Number.isFinite).length === 4);
-  return isPose && [width, height, fx, fy].every((value) => value > 0);
+  return { cameras: [{ world_from_camera: rows, width, height, fx, fy }].filter(isCamera) };
 }

@@ -1,38 +1,9 @@
 // The parts of the shader that are written for one tree, so that every loop over basis functions
 // is unrolled and every index is a constant.
 
+import { HARMONICS, lines } from "../glsl.js";
 import { WORDS_PER_TEXEL } from "./pack.js";
 
-// Index l² + l + m, with Condon-Shortley signs, as in geometry/harmonics.py.
-const HARMONICS = [
-  "0.28209479",
-  "-0.48860251 * y",
-  "0.48860251 * z",
-  "-0.48860251 * x",
-  "1.09254843 * x * y",
-  "-1.09254843 * y * z",
-  "0.31539157 * (2.0 * zz - xx - yy)",
-  "-1.09254843 * x * z",
-  "0.54627422 * (xx - yy)",
-  "-0.59004359 * y * (3.0 * xx - yy)",
-  "2.89061144 * x * y * z",
-  "-0.45704580 * y * (4.0 * zz - xx - yy)",
-  "0.37317633 * z * (2.0 * zz - 3.0 * xx - 3.0 * yy)",
-  "-0.45704580 * x * (4.0 * zz - xx - yy)",
-  "1.44530572 * z * (xx - yy)",
-  "-0.59004359 * x * (xx - 3.0 * yy)",
-  "2.50334294 * x * y * (xx - yy)",
-  "-1.77013077 * y * z * (3.0 * xx - yy)",
-  "0.94617470 * x * y * (7.0 * zz - 1.0)",
-  "-0.66904654 * y * z * (7.0 * zz - 3.0)",
-  "0.10578555 * (zz * (35.0 * zz - 30.0) + 3.0)",
-  "-0.66904654 * x * z * (7.0 * zz - 3.0)",
-  "0.47308735 * (xx - yy) * (7.0 * zz - 1.0)",
-  "-1.77013077 * x * z * (xx - 3.0 * yy)",
-  "0.62583574 * (xx * (xx - 3.0 * yy) - yy * (3.0 * xx - yy))",
-];
-
-const lines = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join("\n");
 const float = (number) => `(${number.toExponential(8)})`;
 
 function basisFunction({ basis, terms, lobes }, term) {

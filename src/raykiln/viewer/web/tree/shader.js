@@ -1,12 +1,7 @@
 // The ray marcher. It follows the rule in docs/octrees.md, as ops/reference/trace.py does.
 
+import { DEPTH_RAMP } from "../glsl.js";
 import { basisSource, leafSource } from "./shader-parts.js";
-
-/** One triangle that covers the picture. */
-export const VERTEX_SOURCE = `#version 300 es
-void main() {
-  gl_Position = vec4((gl_VertexID & 1) * 4 - 1, (gl_VertexID & 2) * 2 - 1, 0, 1);
-}`;
 
 /** `mode` is colour, depth or cells. */
 export const fragmentSource = (tree, layout, mode) => `#version 300 es
@@ -30,7 +25,9 @@ uniform mat3 axes;
 uniform vec2 centre; // from the bottom left, as gl_FragCoord is
 uniform float focal;
 uniform vec3 scale; // from the world to the unit cube
-uniform vec3 eye, cropLow, cropHigh; // in the unit cube
+uniform vec3 eye; // in the unit cube
+uniform mat3 cropFromWorld; // for directions, into a space where the crop box is a unit cube
+uniform vec3 eyeInCrop;
 uniform vec3 eyeInSphere; // in radii from the panorama's centre
 uniform bool showsPanorama;
 uniform vec3 background;
@@ -57,14 +54,7 @@ ivec2 findCell(vec3 point) {
   return found;
 }
 
-// viewer/frames.py has the same colours.
-vec3 ramp(float amount) {
-  vec4 steps = clamp(4.0 * amount - vec4(0, 1, 2, 3), 0.0, 1.0);
-  vec3 colour = mix(vec3(1.0, 0.93, 0.62), vec3(0.98, 0.55, 0.2), steps.x);
-  colour = mix(colour, vec3(0.78, 0.2, 0.38), steps.y);
-  colour = mix(colour, vec3(0.36, 0.11, 0.5), steps.z);
-  return mix(colour, vec3(0.06, 0.05, 0.2), steps.w);
-}
+${DEPTH_RAMP}
 
 // How much of a pixel is covered by the edges nearest to a point of a cell. Sizes are in cells.
 float edgeCover(vec3 inCell, vec3 heading, float pixelSize) {
@@ -94,25 +84,40 @@ vec3 behind(vec3 direction) {
   return background;
 }
 
+// The reciprocal of each part of a direction, which is kept finite.
+vec3 reciprocal(vec3 direction) {
+  return 1.0 / mix(direction, vec3(1e-12), lessThan(abs(direction), vec3(1e-12)));
+}
+
+// Where a ray enters and leaves the unit cube, in lengths of its direction.
+vec2 crossCube(vec3 origin, vec3 direction) {
+  vec3 perAxis = reciprocal(direction);
+  vec3 toNear = (step(perAxis, vec3(0.0)) - origin) * perAxis;
+  vec3 toFar = (step(0.0, perAxis) - origin) * perAxis;
+  return vec2(max(toNear.x, max(toNear.y, toNear.z)), min(toFar.x, min(toFar.y, toFar.z)));
+}
+
 void main() {
   vec3 seen = normalize(vec3((gl_FragCoord.xy - centre) * vec2(1, -1), focal));
   vec3 direction = axes * seen;
   float stretch = 1.0 / length(direction * scale); // world units in one of the cube's
   vec3 heading = direction * scale * stretch;
-  vec3 perAxis = 1.0 / mix(heading, vec3(1e-12), lessThan(abs(heading), vec3(1e-12)));
+  vec3 perAxis = reciprocal(heading);
   vec3 farFaces = step(0.0, perAxis);
-  vec3 toNear = (mix(cropHigh, cropLow, farFaces) - eye) * perAxis;
-  vec3 toFar = (mix(cropLow, cropHigh, farFaces) - eye) * perAxis;
-  float enter = max(max(toNear.x, toNear.y), max(toNear.z, 0.0));
-  float end = min(toFar.x, min(toFar.y, toFar.z)) - enter;
+  vec2 inTree = crossCube(eye, heading);
+  vec2 inCrop = crossCube(eyeInCrop, cropFromWorld * direction * stretch);
+  float enter = max(max(inTree.x, inCrop.x), 0.0);
+  float end = min(inTree.y, inCrop.y) - enter;
   // Distances run from the entry, where they are small enough for a float to resolve a step.
   vec3 start = eye + enter * heading;
   evaluateBasis(direction);
 
   vec3 colour = vec3(0.0);
   vec4 edge = vec4(0.0); // the plainest one that the ray passes
-  float at = 0.0, light = 1.0, weightedAt = 0.0;
-  for (int count = 0; count < MAX_STEPS && at < end && light > STOP; count++) {
+  float at = 0.0;
+  float transmittance = 1.0;
+  float weightedAt = 0.0;
+  for (int count = 0; count < MAX_STEPS && at < end && transmittance > STOP; count++) {
     vec3 point = clamp(start + at * heading, 0.0, 1.0 - 1e-6);
     ivec2 found = findCell(point);
     float cellsAcross = float(1 << found.y);
@@ -123,23 +128,24 @@ void main() {
     if (found.x < 0) {
       vec4 leaf = readLeaf(~found.x);
       alpha = 1.0 - exp(-leaf.a * crossing * stretch);
-      colour += light * alpha / (1.0 + exp(-clamp(leaf.rgb, -30.0, 30.0)));
-      weightedAt += light * alpha * (at + crossing / 2.0);
+      colour += transmittance * alpha / (1.0 + exp(-clamp(leaf.rgb, -30.0, 30.0)));
+      weightedAt += transmittance * alpha * (at + crossing / 2.0);
     }
 #ifdef SHOW_CELLS
     float pixelSize = max(enter + at, STEP) / focal * cellsAcross;
-    float cover = light * edgeCover(inCell, heading, pixelSize) * edgeStrength(alpha, pixelSize);
+    float cover = edgeCover(inCell, heading, pixelSize) * edgeStrength(alpha, pixelSize);
+    cover *= transmittance;
     if (cover > edge.a) edge = vec4(ramp(0.15 + 0.75 * float(found.y) / float(LEVELS)), cover);
 #endif
-    light *= 1.0 - alpha;
+    transmittance *= 1.0 - alpha;
     at += crossing;
   }
 
-  float gathered = max(1.0 - light, 1e-10);
+  float opacity = max(1.0 - transmittance, 1e-10);
 #ifdef SHOW_DEPTH
-  float depth = (enter + weightedAt / gathered) * stretch * seen.z;
-  colour = gathered * ramp((depth - depthRange.x) / (depthRange.y - depthRange.x));
+  float depth = (enter + weightedAt / opacity) * stretch * seen.z;
+  colour = opacity * ramp((depth - depthRange.x) / (depthRange.y - depthRange.x));
 #endif
-  colour = light > STOP ? colour + light * behind(direction) : colour / gathered;
+  colour = transmittance > STOP ? colour + transmittance * behind(direction) : colour / opacity;
   pixel = vec4(mix(colour, edge.rgb, edge.a), 1.0);
 }`;

@@ -5,6 +5,7 @@
 // over several textures, so that neither a texture's side nor its bytes limit the tree.
 
 import { TooLarge } from "../problem.js";
+import { addTexture, checkMemory } from "../webgl.js";
 import { WORDS_PER_TEXEL, finiteHalf, indexCells, packTexels, topGrid } from "./pack.js";
 
 const SMALLEST_SIDE = 512;
@@ -29,7 +30,8 @@ export async function uploadTree(gl, tree, onProgress) {
 
   for (let plane = 0; plane < planes; plane++) {
     await onProgress(plane / planes);
-    const [texture, slot] = [Math.floor(plane / planesPerTexture), plane % planesPerTexture];
+    const texture = Math.floor(plane / planesPerTexture);
+    const slot = plane % planesPerTexture;
     if (!slot) textures.addTables(`leaves${texture}`, gl.RGBA32UI, leaves.length, planesPerTexture);
     const own = columns.slice(plane * WORDS_PER_TEXEL, (plane + 1) * WORDS_PER_TEXEL);
     const texels = (start, end) => packTexels(own, leaves.subarray(start, end));
@@ -44,7 +46,7 @@ export async function uploadTree(gl, tree, onProgress) {
     textures.fill([gl.RGB, gl.HALF_FLOAT], colours.length / 3, texels);
   }
   if (panorama) textures.addPanorama(panorama);
-  textures.check();
+  checkMemory(gl);
 
   const { side, samplers } = textures;
   const { gridLevels } = grid;
@@ -68,18 +70,9 @@ class Textures {
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
   }
 
-  check() {
-    if (this.gl.getError() === this.gl.NO_ERROR) return;
-    throw new TooLarge("The graphics card has too little memory for it.");
-  }
-
-  add(name, target, filter = this.gl.NEAREST) {
-    const { gl } = this;
-    this.check();
-    gl.activeTexture(gl.TEXTURE0 + this.samplers.length);
-    gl.bindTexture(target, gl.createTexture());
-    gl.texParameteri(target, gl.TEXTURE_MIN_FILTER, filter);
-    gl.texParameteri(target, gl.TEXTURE_MAG_FILTER, filter);
+  add(name, target, filter) {
+    checkMemory(this.gl);
+    addTexture(this.gl, this.samplers.length, target, filter);
     this.samplers.push(name);
   }
 
@@ -90,7 +83,7 @@ class Textures {
     const size = [side, Math.min(rows, side), Math.ceil(rows / side) * tables];
     this.add(name, gl.TEXTURE_2D_ARRAY);
     gl.texStorage3D(gl.TEXTURE_2D_ARRAY, 1, format, ...size);
-    this.check();
+    checkMemory(gl);
   }
 
   /** Fill a table of the last texture, a layer at a time, from `texels(start, end)`. */
@@ -98,8 +91,10 @@ class Textures {
     const { gl, side } = this;
     for (let start = 0; start < length; ) {
       const left = Math.min(length - start, side * side);
-      const [width, rows] = left < side ? [left, 1] : [side, Math.floor(left / side)];
-      const [row, layer] = [(start / side) % side, Math.floor(start / side ** 2) * tables + table];
+      const width = Math.min(left, side);
+      const rows = Math.floor(left / width);
+      const row = (start / side) % side;
+      const layer = Math.floor(start / side ** 2) * tables + table;
       const values = texels(start, (start += width * rows));
       gl.texSubImage3D(gl.TEXTURE_2D_ARRAY, 0, 0, row, layer, width, rows, 1, ...encoding, values);
     }

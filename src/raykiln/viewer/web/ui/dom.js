@@ -1,13 +1,14 @@
 // Small helpers for the page. Text only ever reaches it through textContent.
 
 export const element = (id) => document.getElementById(id);
+export const all = (selector) => [...document.querySelectorAll(selector)];
 
 export function setText(id, text) {
   if (element(id).textContent !== text) element(id).textContent = text;
 }
 
 export const onClick = (id, listener) => element(id).addEventListener("click", listener);
-export const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
+export const onInput = (input, listener) => input.addEventListener("input", () => listener(input));
 export const setPressed = (button, pressed) => button.setAttribute("aria-pressed", pressed);
 
 export function saveFile(blob, name) {
@@ -17,7 +18,24 @@ export function saveFile(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-export const stem = (name) => name.replace(/\.npz$/i, "");
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const nextFrame = () => new Promise(requestAnimationFrame);
+
+/** A function that starts calling `advance(seconds)` at every frame, for as long as `isOn()`. */
+export function animation(isOn, advance) {
+  const LONGEST_FRAME_SECONDS = 0.25;
+  let isRunning = false;
+  return async () => {
+    if (isRunning) return;
+    isRunning = true;
+    let before = await nextFrame();
+    for (let now = await nextFrame(); isOn(); now = await nextFrame()) {
+      advance(Math.min((now - before) / 1000, LONGEST_FRAME_SECONDS));
+      before = now;
+    }
+    isRunning = false;
+  };
+}
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const formatCount = (count) => compact.format(count);

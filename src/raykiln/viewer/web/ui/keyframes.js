@@ -1,24 +1,38 @@
 // Keyframes, saved as a transforms file that `raykiln render --poses` flies through.
 
+import { cropInDataWorld, isTurned } from "../crop.js";
 import { cameraOf } from "../orbit.js";
-import { element, onClick, saveFile, stem } from "./dom.js";
+import { shellWord, stem } from "../problem.js";
+import { toDataWorld } from "../stage.js";
+import { element, onClick, saveFile, setText } from "./dom.js";
 
-/** The path has the window's shape and the last keyframe's field of view. */
-function cameraPath(orbits, { clientWidth, clientHeight }) {
-  const size = [clientWidth, clientHeight].map((side) => 2 * Math.ceil(side / 2)); // for H.264
-  const cameras = orbits.map((orbit) => cameraOf(orbit, size));
-  const frames = cameras.map(({ eye, axes: [right, down, forward] }) => {
-    const openGlRows = eye.map((place, row) => [right[row], -down[row], -forward[row], place]);
-    return { transform_matrix: [...openGlRows, [0, 0, 0, 1]] };
+const pathName = ({ name }) => `${stem(name)}-path.json`;
+
+/** What the page shows: the window's shape, each keyframe's view, the crop and the background. */
+function cameraPath({ state, model: { stage }, canvas }) {
+  const size = [canvas.clientWidth, canvas.clientHeight].map((side) => 2 * Math.ceil(side / 2)); // for H.264
+  const frames = state.keyframes.map((orbit) => {
+    const { eye, axes: [right, down, forward], focal } = cameraOf(orbit, size);
+    const openGlRow = (place, row) => [right[row], -down[row], -forward[row], place];
+    return {
+      camera_angle_x: 2 * Math.atan(size[0] / 2 / focal),
+      transform_matrix: [...toDataWorld(eye, stage).map(openGlRow), [0, 0, 0, 1]],
+    };
   });
-  const angle = 2 * Math.atan(size[0] / 2 / cameras.at(-1).focal);
-  return { camera_angle_x: angle, w: size[0], h: size[1], keyframes: true, frames };
+  const crop = state.crop && cropInDataWorld(state.crop, stage);
+  return {
+    camera_angle_x: frames.at(-1).camera_angle_x,
+    w: size[0],
+    h: size[1],
+    keyframes: true,
+    background: state.background,
+    ...(crop && { box: [...crop.low, ...crop.high] }),
+    ...(crop && isTurned(crop.axes) && { box_axes: crop.axes }),
+    frames,
+  };
 }
 
-/** Gives the list of keyframes, which stays current. `onChange` hears when it changes. */
-export function attachKeyframes(viewer, onChange) {
-  const orbits = [];
-
+export function attachKeyframes(viewer) {
   function chip(orbit, index) {
     const button = Object.assign(document.createElement("button"), { textContent: index + 1 });
     button.title = `Go to keyframe ${index + 1}`;
@@ -26,30 +40,20 @@ export function attachKeyframes(viewer, onChange) {
     return button;
   }
 
-  function show() {
-    element("keyframes").replaceChildren(...orbits.map(chip));
-    element("keyframe-count").textContent = orbits.length || "";
-    element("remove-keyframe").disabled = orbits.length < 1;
-    element("save-path").disabled = orbits.length < 2;
-    onChange();
-  }
-
-  onClick("add-keyframe", () => {
-    if (viewer.model) orbits.push(viewer.state.orbit);
-    show();
+  viewer.on("open note", () => {
+    const { keyframes } = viewer.state;
+    const { model } = viewer;
+    element("keyframes").replaceChildren(...keyframes.map(chip));
+    element("keyframe-count").textContent = keyframes.length || "";
+    element("remove-keyframe").disabled = keyframes.length < 1;
+    element("save-path").disabled = keyframes.length < 2;
+    const [input, poses, video] = [model.name, pathName(model), `${stem(model.name)}.mp4`].map(shellWord);
+    setText("path-command", `raykiln render ${input} --poses ${poses} --out ${video}`);
   });
-  onClick("remove-keyframe", () => {
-    orbits.pop();
-    show();
-  });
+  onClick("add-keyframe", () => viewer.note({ keyframes: [...viewer.state.keyframes, viewer.state.orbit] }));
+  onClick("remove-keyframe", () => viewer.note({ keyframes: viewer.state.keyframes.slice(0, -1) }));
   onClick("save-path", () => {
-    const text = JSON.stringify(cameraPath(orbits, viewer.canvas), null, 2);
-    const file = new Blob([text], { type: "application/json" });
-    saveFile(file, `${stem(viewer.model.name)}-path.json`);
+    const text = JSON.stringify(cameraPath(viewer), null, 2);
+    saveFile(new Blob([text], { type: "application/json" }), pathName(viewer.model));
   });
-  viewer.on("open", () => {
-    orbits.length = 0;
-    show();
-  });
-  return orbits;
 }

@@ -1,9 +1,10 @@
 // Lines over the picture: the training cameras, the crop box and the keyframes.
 
 import { axesOf, cameraOf } from "../orbit.js";
-import { cropCorners } from "../stage.js";
+import { cornersOf } from "../stage.js";
 import { add, combine, dot, length, mix, scale, subtract } from "../vector.js";
-import { clearedContext, element } from "./dom.js";
+import { shownCrop } from "./crop-panel.js";
+import { clearedContext, element, onInput } from "./dom.js";
 
 const CAMERA_COLOUR = "#3d8bfdb0";
 const ACCENT = "#ff8a3d";
@@ -15,10 +16,10 @@ function frustum({ eye, axes, halfSpan: [x, y] }, size) {
   return corners.flatMap((point, index) => [[eye, point], [point, corners[(index + 1) % 4]]]);
 }
 
-function boxEdges(lowAndHigh) {
-  const corner = (bits) => [0, 1, 2].map((axis) => lowAndHigh[(bits >> axis) & 1][axis]);
-  return [0, 1, 2, 3, 4, 5, 6, 7].flatMap((bits) =>
-    [1, 2, 4].filter((bit) => !(bits & bit)).map((bit) => [corner(bits), corner(bits | bit)]));
+function boxEdges(box) {
+  const corners = cornersOf(box);
+  return corners.flatMap((corner, bits) =>
+    [1, 2, 4].filter((bit) => !(bits & bit)).map((bit) => [corner, corners[bits | bit]]));
 }
 
 function stroke(context, segments, colour, { eye, axes, focal, centre }, near) {
@@ -37,7 +38,7 @@ function stroke(context, segments, colour, { eye, axes, focal, centre }, near) {
 }
 
 /** Drawn from the orbit of the picture, not of the controls, so that the two never part. */
-export function drawOverlay(viewer, keyframes) {
+function drawOverlay(viewer) {
   const canvas = element("overlay");
   const showsCameras = element("show-cameras").checked;
   const [showsCrop, showsPath] = ["crop-panel", "path-panel"].map((id) => !element(id).hidden);
@@ -54,11 +55,19 @@ export function drawOverlay(viewer, keyframes) {
   const frusta = (cameras) => cameras.filter(isDistant).flatMap((each) => frustum(each, size));
 
   if (showsCameras) draw(frusta(stage.cameras), CAMERA_COLOUR);
-  if (showsCrop) draw(boxEdges(cropCorners(viewer.state.crop, stage)), ACCENT);
+  if (showsCrop) draw(boxEdges(shownCrop(viewer)), ACCENT);
   if (showsPath) {
+    const { keyframes } = viewer.state;
     const halfSpan = [0.6, 0.4];
     const poses = keyframes.map((orbit) => ({ eye: orbit.eye, axes: axesOf(orbit), halfSpan }));
     const legs = keyframes.slice(1).map(({ eye }, index) => [keyframes[index].eye, eye]);
     draw([...frusta(poses), ...legs], ACCENT);
   }
+}
+
+export function attachOverlay(viewer) {
+  const redraw = () => drawOverlay(viewer);
+  viewer.on("picture note", redraw);
+  viewer.on("open", () => (element("show-cameras").checked = viewer.model.kind === "run"));
+  onInput(element("show-cameras"), redraw);
 }

@@ -1,6 +1,7 @@
 // Mouse and touch: drag to orbit; right-drag, Shift-drag or two fingers to pan; wheel or pinch.
 
-import { pan, turn, zoom } from "../orbit.js";
+import { turnWithin, zoomWithin } from "../coverage.js";
+import { pan } from "../orbit.js";
 
 const RADIANS_PER_SIDE = 1.2 * Math.PI;
 const ZOOM_PER_WHEEL_UNIT = [0.0015, 0.04, 0.5]; // by deltaMode: pixels, lines, pages
@@ -11,6 +12,8 @@ export function attachPointer(viewer) {
   const side = () => Math.min(canvas.clientWidth, canvas.clientHeight);
   const place = (event) => [event.clientX / side(), event.clientY / side()];
   const gap = (a, b) => Math.max(Math.hypot(a[0] - b[0], a[1] - b[1]), 0.01);
+  const zoomBy = (factor) =>
+    viewer.move((orbit, { radius }) => zoomWithin(orbit, factor, radius, viewer.coverage));
 
   canvas.addEventListener("pointerdown", (event) => {
     canvas.setPointerCapture(event.pointerId);
@@ -18,18 +21,20 @@ export function attachPointer(viewer) {
   });
 
   canvas.addEventListener("pointermove", (event) => {
-    const [before, now] = [pointers.get(event.pointerId), place(event)];
+    const before = pointers.get(event.pointerId);
     if (!before) return;
+    const now = place(event);
     pointers.set(event.pointerId, now);
     const [x, y] = [now[0] - before[0], now[1] - before[1]];
     const other = [...pointers.values()].find((point) => point !== now);
     if (other) {
       const pinch = gap(before, other) / gap(now, other);
-      viewer.move((orbit, { radius }) => zoom(pan(orbit, x / 2, y / 2), pinch, radius));
+      viewer.move((orbit) => pan(orbit, x / 2, y / 2));
+      zoomBy(pinch);
     } else if (event.buttons > 1 || event.shiftKey) {
       viewer.move((orbit) => pan(orbit, x, y));
     } else {
-      viewer.move((orbit) => turn(orbit, -x * RADIANS_PER_SIDE, y * RADIANS_PER_SIDE));
+      viewer.move((orbit) => turnWithin(orbit, -x * RADIANS_PER_SIDE, y * RADIANS_PER_SIDE, viewer.coverage));
     }
   });
 
@@ -41,8 +46,7 @@ export function attachPointer(viewer) {
   function onWheel(event) {
     event.preventDefault();
     const pinchGain = event.ctrlKey ? 5 : 1; // a trackpad's pinch comes as small Ctrl-wheel steps
-    const factor = Math.exp(event.deltaY * ZOOM_PER_WHEEL_UNIT[event.deltaMode] * pinchGain);
-    viewer.move((orbit, { radius }) => zoom(orbit, factor, radius));
+    zoomBy(Math.exp(event.deltaY * ZOOM_PER_WHEEL_UNIT[event.deltaMode] * pinchGain));
   }
   canvas.addEventListener("wheel", onWheel, { passive: false });
 }

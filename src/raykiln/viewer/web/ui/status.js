@@ -4,7 +4,11 @@
 import { Problem } from "../problem.js";
 import { element, onClick, setText } from "./dom.js";
 
+const HINT_MILLISECONDS = 5000;
+
 const setState = (state) => (document.body.dataset.state = state);
+const isVisitor = () => document.body.classList.contains("visitor");
+const isPublished = () => document.body.classList.contains("published");
 
 /** With no `fraction`, the bar only shows that something is under way. */
 export function showLoading(title, detail, fraction = null) {
@@ -12,7 +16,7 @@ export function showLoading(title, detail, fraction = null) {
   element("problem").hidden = true;
   element("loading").hidden = false;
   setText("loading-title", title);
-  setText("loading-detail", detail);
+  setText("loading-detail", isVisitor() ? "Loading" : detail);
   if (fraction === null) element("progress").removeAttribute("value");
   else element("progress").value = fraction;
 }
@@ -20,35 +24,62 @@ export function showLoading(title, detail, fraction = null) {
 /** `isPassing`: the picture behind the message is still worth seeing. */
 export function showProblem(error, isPassing = false) {
   if (!(error instanceof Problem)) console.error(error);
+  const { title, message, command } = (isPublished() && error.visitorVersion) || error;
   setState("problem");
   element("loading").hidden = true;
   element("problem").hidden = false;
   element("dismiss").hidden = !isPassing;
-  element("problem-command").hidden = !error.command;
-  setText("problem-title", error.title ?? "Something went wrong");
-  setText("problem-cause", error.message);
-  setText("problem-command", error.command ?? "");
+  element("problem-command").hidden = !command;
+  setText("problem-title", title ?? "Something went wrong");
+  setText("problem-cause", message);
+  setText("problem-command", command ?? "");
+}
+
+let hintTimer = null;
+const hideHint = () => element("hint").classList.remove("is-shown");
+
+/** A line that fades by itself. */
+export function showHint(text) {
+  setText("hint", text);
+  element("hint").classList.add("is-shown");
+  clearTimeout(hintTimer);
+  hintTimer = setTimeout(hideHint, HINT_MILLISECONDS);
+}
+
+function greet({ warning }) {
+  const zoom = matchMedia("(pointer: coarse)").matches ? "pinch" : "scroll";
+  if (isVisitor()) showHint(`Drag to look around, ${zoom} to zoom`);
+  else if (warning) showHint(warning);
 }
 
 export function attachStatus(viewer) {
   onClick("dismiss", () => (element("problem").hidden = true));
   onClick("reload", () => location.reload());
-  viewer.on("problem", ({ detail }) => showProblem(detail, viewer.shown !== null));
+  viewer.canvas.addEventListener("pointerdown", hideHint);
+  viewer.on("problem", ({ detail }) => {
+    viewer.note({ isPlaying: false }); // or the problem would come back at every frame
+    showProblem(detail, viewer.shown !== null);
+  });
   viewer.on("open", () => {
-    document.title = `${viewer.model.name} · raykiln`;
-    setText("name", viewer.model.name);
-    setText("summary", viewer.model.summary);
+    const { name, summary } = viewer.model;
+    document.title = isVisitor() ? name : `${name} · raykiln`;
+    setText("name", name);
+    setText("summary", summary);
   });
   // A picture answers its own model's notices, not those of another file that is being opened.
-  let isAwaited = false;
-  viewer.on("open problem", () => (isAwaited = true));
+  let awaited = null;
+  viewer.on("open problem", ({ type }) => (awaited = type));
   viewer.on("picture", () => {
-    if (isAwaited) element("loading").hidden = element("problem").hidden = true;
-    isAwaited = false;
     document.body.classList.add("has-picture");
+    if (!awaited || viewer.model.isCoarse) return;
+    element("loading").hidden = true;
+    element("problem").hidden = true;
+    if (awaited === "open") greet(viewer.model);
+    awaited = null;
   });
   viewer.on("change picture sharper still", ({ type }) => {
-    if (viewer.shown) setState({ sharper: "sharpening", still: "still" }[type] ?? "moving");
+    if (!viewer.shown || viewer.model.isCoarse) return;
+    setState({ sharper: "sharpening", still: "still" }[type] ?? "moving");
   });
   attachFrameRate(viewer);
 }

@@ -7,16 +7,18 @@ const LABEL_WIDTH = 22;
 const MARGIN = 7;
 
 function formatTime(seconds) {
-  const [minutes, rest] = [Math.floor(seconds / 60), Math.floor(seconds % 60)];
+  const minutes = Math.floor(seconds / 60);
+  const rest = Math.floor(seconds % 60);
   return minutes ? `${minutes} min ${rest} s` : `${rest} s`;
 }
 
 /** `curve` is a list of [seconds, dB]. */
 function drawCurve(canvas, curve) {
   const context = clearedContext(canvas);
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  const { clientWidth: width, clientHeight: height } = canvas;
   const values = curve.map(([, psnr]) => psnr);
-  const [low, high] = [Math.floor(Math.min(...values)), Math.floor(Math.max(...values)) + 1];
+  const low = Math.floor(Math.min(...values));
+  const high = Math.floor(Math.max(...values)) + 1;
   const duration = curve.at(-1)[0] || 1;
   const x = (seconds) => LABEL_WIDTH + ((width - LABEL_WIDTH - 2) * seconds) / duration;
   const y = (psnr) => MARGIN + ((height - 2 * MARGIN) * (high - psnr)) / (high - low);
@@ -39,20 +41,38 @@ function drawCurve(canvas, curve) {
   context.fill();
 }
 
-export function showTraining({ training, step, seconds, fraction, curve }) {
-  element("training").hidden = !training && !curve.length;
-  element("training-progress").hidden = !training;
-  element("training-progress").value = fraction;
-  setText("training-state", training ? "Training" : "Trained");
-  setText("training-detail", `${step.toLocaleString("en")} steps · ${formatTime(seconds)}`);
-  if (!curve.length) return;
-  setText("psnr", `${curve.at(-1)[1].toFixed(1)} dB`);
-  drawCurve(element("curve"), curve);
+const spell = (count) => count.toLocaleString("en");
+
+function headline({ state, fraction, ending }, isConnected) {
+  if (state === "finished") return "Trained";
+  // A checkpoint that is unfinished may belong to a trainer that is still at work elsewhere.
+  if (state === "stopped") return `${ending ? "Stopped" : "Unfinished,"} at ${Math.floor(100 * fraction)}%`;
+  return isConnected ? "Training" : "No answer";
 }
 
-/** A trainer serves the page only for as long as it trains. */
-export function showEnded() {
-  element("training-progress").hidden = true;
-  setText("training-state", "Training ended");
-  setText("training-detail", "Open the run with raykiln view");
+/** `status` is as in status.json, or null for a model that is no run. */
+export function showTraining(status, { isConnected = true, pictureStep = null } = {}) {
+  element("training").hidden = !status;
+  if (!status) {
+    element("connection").hidden = true;
+    return;
+  }
+  const { training, step, seconds, fraction, curve } = status;
+  element("training-progress").hidden = !training;
+  element("training-progress").value = fraction;
+  setText("training-state", headline(status, isConnected));
+  setText("training-detail", `${spell(step)} steps · ${formatTime(seconds)}`);
+  const isBehind = pictureStep !== null && pictureStep !== step;
+  element("picture-step").hidden = !isBehind && !(training && pictureStep !== null);
+  setText("picture-step", `The picture is of step ${spell(pictureStep ?? step)}`);
+  setText("psnr", curve.length ? `${curve.at(-1)[1].toFixed(1)} dB` : "–");
+  element("curve").hidden = !curve.length;
+  if (curve.length) drawCurve(element("curve"), curve);
+}
+
+/** A trainer serves the page only for as long as it trains, and says so before it leaves. */
+export function showConnection({ ending }, { isConnected }) {
+  element("connection").hidden = isConnected;
+  const left = "Training is over, and its server has left. Open the run with raykiln view.";
+  setText("connection", ending ? left : "The server does not answer. Trying again…");
 }

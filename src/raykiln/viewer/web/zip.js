@@ -1,6 +1,6 @@
 // The members of a ZIP archive in a Blob, with ZIP64. Only what is asked for is read.
 
-import { Damaged } from "../problem.js";
+import { Damaged } from "./problem.js";
 
 const END = 0x06054b50;
 const ZIP64_LOCATOR = 0x07064b50;
@@ -27,10 +27,12 @@ async function readDirectory(blob) {
   const tail = await fields(blob, Math.max(blob.size - longestTail, 0), longestTail);
   let end = tail.length - 22;
   while (tail.u32(end) !== END) end--;
-  let [size, start] = [tail.u32(end + 12), tail.u32(end + 16)];
+  let size = tail.u32(end + 12);
+  let start = tail.u32(end + 16);
   if (end >= 20 && tail.u32(end - 20) === ZIP64_LOCATOR) {
     const record = await fields(blob, tail.u64(end - 12), 56);
-    [size, start] = [record.u64(40), record.u64(48)];
+    size = record.u64(40);
+    start = record.u64(48);
   }
   if (size > MAX_DIRECTORY_BYTES || start + size > blob.size) throw new RangeError();
   return fields(blob, start, size);
@@ -56,7 +58,8 @@ function parseEntry({ u16, u32, u64, text }, at) {
   return [member, extrasEnd + u16(at + 32)];
 }
 
-export async function listMembers(blob) {
+/** `kind` is what the file should be, for the message when it is not. */
+export async function listMembers(blob, kind) {
   try {
     const directory = await readDirectory(blob);
     const members = [];
@@ -66,7 +69,7 @@ export async function listMembers(blob) {
     return members;
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    throw new Damaged("It is not an .npz archive, or is cut short.");
+    throw new Damaged(`It is not ${kind}, or is cut short.`);
   }
 }
 

@@ -1,0 +1,76 @@
+// The crop's sliders, its numbers, and the --box that gives it to a command.
+
+import { WORLD_AXES, cropInDataWorld, enclosing, isTurned, uprightAxes, widestCrop } from "../crop.js";
+import { subjectBox } from "../stage.js";
+import { clamp } from "../vector.js";
+import { all, element, onClick, onInput, setText } from "./dom.js";
+
+const THINNEST_FRACTION = 0.01;
+const ENDS = ["low", "high"];
+
+/** The crop that the panel shows: the viewer's or, where nothing is cropped, the widest. */
+export function shownCrop({ state, model }) {
+  const axes = element("crop-upright").checked ? uprightAxes(model.stage) : WORLD_AXES;
+  return state.crop ?? widestCrop(model.stage, axes);
+}
+
+function formatter({ radius, placement }) {
+  const decimals = clamp(3 - Math.floor(Math.log10(radius * placement.unit)), 0, 20);
+  return (value) => String(Number(value.toFixed(decimals)));
+}
+
+function show(viewer) {
+  const { stage } = viewer.model;
+  const crop = shownCrop(viewer);
+  const widest = widestCrop(stage, crop.axes);
+  const numbers = cropInDataWorld(crop, stage);
+  const format = formatter(stage);
+  const names = isTurned(crop.axes) ? ["Width", "Depth", "Height"] : ["X", "Y", "Z"];
+  all(".crop-row").forEach((row, axis) => {
+    const span = row.querySelector(".span");
+    const fractions = ENDS.map((end) =>
+      (crop[end][axis] - widest.low[axis]) / (widest.high[axis] - widest.low[axis]));
+    row.firstElementChild.textContent = names[axis];
+    ENDS.forEach((end, at) => {
+      span.children[at].value = fractions[at];
+      span.style.setProperty(`--${end}`, span.children[at].value);
+      row.querySelectorAll("output")[at].textContent = format(numbers[end][axis]);
+    });
+    // Where the handles meet, the one that has room to move must lie on top.
+    span.classList.toggle("low-on-top", fractions[0] + fractions[1] > 1);
+  });
+  const box = enclosing([numbers], WORLD_AXES);
+  setText("crop-box", `--box ${[...box.low, ...box.high].map(format).join(" ")}`);
+  element("crop-enclosed").hidden = !isTurned(crop.axes);
+  element("crop-upright").checked = isTurned(crop.axes);
+}
+
+export function attachCrop(viewer) {
+  function slide(axis, end, fraction) {
+    const crop = structuredClone(shownCrop(viewer));
+    const { low, high } = widestCrop(viewer.model.stage, crop.axes);
+    const side = high[axis] - low[axis];
+    const value = low[axis] + fraction * side;
+    if (end === "low") crop.low[axis] = Math.min(value, crop.high[axis] - THINNEST_FRACTION * side);
+    else crop.high[axis] = Math.max(value, crop.low[axis] + THINNEST_FRACTION * side);
+    viewer.update({ crop });
+  }
+  all(".span").forEach((span, axis) => {
+    ENDS.forEach((end, at) => onInput(span.children[at], ({ value }) => slide(axis, end, +value)));
+  });
+  onClick("reset-crop", () => viewer.update({ crop: null }));
+  onClick("crop-to-subject", () => {
+    viewer.update({ crop: enclosing([subjectBox(viewer.model.stage.subject)], shownCrop(viewer).axes) });
+  });
+  onInput(element("crop-upright"), ({ checked }) => {
+    const { crop } = viewer.state;
+    viewer.update({ crop: crop && enclosing([crop], checked ? uprightAxes(viewer.model.stage) : WORLD_AXES) });
+  });
+  viewer.on("open", () => {
+    const { stage } = viewer.model;
+    element("crop-upright").checked = true;
+    element("crop-upright-row").hidden = !isTurned(uprightAxes(stage));
+    element("crop-to-subject").hidden = !stage.subject;
+  });
+  viewer.on("change", () => show(viewer));
+}

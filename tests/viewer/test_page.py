@@ -1,0 +1,78 @@
+"""The page that is one file."""
+
+import html
+
+import pytest
+
+from raykiln.splats.formats import encode_splats
+from raykiln.viewer import coarse
+from raykiln.viewer.page import page_bytes, write_page
+from tests.viewer.pages import ROOMY, SMALL, address, camera, decibels, decode
+from tests.viewer.splat_scenes import renderer_of, visible_scene
+
+TITLE = "</script><img src=x> & “Ann's” $1 \\1 <!--"
+
+
+@pytest.fixture(scope="module")
+def page_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "my scene.html"
+    size = write_page(path, encode_splats(visible_scene(), ".ply", upright=True), ".ply", TITLE)
+    assert size == path.stat().st_size
+    return path
+
+
+def test_it_opens_from_a_disk_with_its_title_as_text_and_its_tools_folded(visit, page_file):
+    page = visit(page_file.as_uri() + address())
+    assert decibels(page.picture(), renderer_of(visible_scene()).render(camera()).to_uint8()) > 50
+    page.tab.set_viewport_size({"width": ROOMY[0], "height": ROOMY[1]})
+    assert page.tab.title() == page.text("name") == TITLE
+    assert page.tab.inner_text("header").strip() == TITLE
+    assert page.tab.locator("nav button:visible").count() == 4
+    page.tab.click("#more")
+    assert page.tab.is_visible("[aria-controls=crop-panel]")
+    assert b"/photos" not in page_file.read_bytes()
+
+
+def test_it_works_in_a_sandboxed_frame(visit, page_file, tmp_path):
+    source = html.escape(page_file.read_text(encoding="utf-8"))
+    frame = f'<iframe sandbox="allow-scripts" width=72 height=56 srcdoc="{source}"></iframe>'
+    (host := tmp_path / "blog.html").write_text(f"<meta charset=utf-8>{frame}", encoding="utf-8")
+    page = visit(host.as_uri(), (120, 100))
+    page.tab.frame_locator("iframe").locator("[data-state=still]").wait_for(state="attached")
+    page.drag((10, 0)).tab.wait_for_timeout(300)  # when it would write its address
+    picture = decode(page.tab.locator("iframe").screenshot())[2:-2, 2:-2]
+    assert picture.shape[1::-1] == SMALL
+    assert picture.std() > 30
+
+
+def test_a_page_that_was_cut_short_says_so(visit, page_file, tmp_path):
+    (cut := tmp_path / "cut.html").write_bytes(page_file.read_bytes()[:-1000])
+    assert "This page is incomplete" in visit(cut.as_uri()).problem()
+
+
+@pytest.fixture(scope="module")
+def large_file():
+    return encode_splats(visible_scene(16_000, degree=2), ".ply")
+
+
+def test_a_coarse_scene_shows_until_the_rest_has_arrived(visit, large_file, tmp_path):
+    content = page_bytes(large_file, ".ply", "Large")
+    assert len(content) < 1.4 * len(large_file) + 300_000
+    # A page that is still open for writing, as one is on a slow connection.
+    first, rest = content.decode().split('<script type="text/plain" data-file="scene.ply"', 1)
+    (blank := tmp_path / "blank.html").write_text("")
+    page = visit(blank.as_uri())
+    page.tab.evaluate("text => { document.open(); document.write(text + '<br>') }", first)
+    page.tab.wait_for_selector(".has-picture #loading")
+    rest = '<script type="text/plain" data-file="scene.ply"' + rest
+    page.tab.evaluate("text => { document.write(text); document.close() }", rest)
+    assert page.still().tab.text_content("#summary").startswith("16K splats")
+
+
+def test_thinning_keeps_the_look_of_a_scene():
+    scene = visible_scene(4000, degree=0)
+    scene.splats.log_scales.sub_(1.5)
+    few = coarse.thinned(scene, 1000)
+    assert len(few.splats) == pytest.approx(1000, rel=0.1)
+    whole, thin = (renderer_of(each).render(camera()).opacity.mean() for each in (scene, few))
+    assert thin == pytest.approx(whole, rel=0.1)
