@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
 from raykiln.methods.settings import MethodSettings
+from raykiln.methods.splat.settings import SplatSettings, guide_budget
 from raykiln.settings.budget import Budget
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ METHODS = {
     "ngp": Entry("raykiln.methods.ngp", NgpSettings, "a hash grid with a colour network"),
     "ngp-sh": Entry("raykiln.methods.ngp", NgpShSettings, "a hash grid with spherical harmonics"),
     "nerf-sh": Entry("raykiln.methods.nerf", NerfSettings, "the MLP of the PlenOctrees paper"),
+    "splat": Entry(
+        "raykiln.methods.splat", SplatSettings, "Gaussian splats", Guide("ngp", guide_budget)
+    ),
 }
 """The choices of `--model`."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -68,6 +69,14 @@ class SplatRenderer:
     def render(self, camera: Camera) -> Picture:
         degree = self.scene.splats.sh_degree
         return self._rasteriser.picture(self._rows, self._harmonics, degree, camera)
+
+    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
+        """Only the splats whose centres are in the box."""
+        means = self._rows[:, at.MEAN : at.MEAN + 3]
+        low, high = means.new_tensor(box)
+        inside = ((means >= low) & (means <= high)).all(1)
+        degree = self.scene.splats.sh_degree
+        return self._rasteriser.picture(self._rows[inside], self._harmonics[inside], degree, camera)
 
     def importance(self, cameras: Sequence[Camera]) -> Tensor:
         """(N,), on the host: each splat's blend weight, summed over the pixels of these views."""

@@ -131,9 +131,9 @@ def _radix_pass(source: np.ndarray, target: np.ndarray, shift: int, places: np.n
         places[digit] = running
         running += count
     for item in source:
-        digit = np.uint32(item >> shift & _DIGITS - 1)
-        target[np.uint32(places[digit])] = item
-        places[digit] += 1
+        own = np.uint32(item >> shift & _DIGITS - 1)
+        target[np.uint32(places[own])] = item
+        places[own] += 1
 
 
 @routine

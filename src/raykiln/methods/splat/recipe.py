@@ -1,0 +1,70 @@
+"""The numbers that define a splat run. A run stores them, so the defaults may change freely."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from raykiln.ops.splat_records import Rates
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Times are fractions of the budget."""
+
+    seeds: int
+    splats: int
+    """The count at the start, and once it is full."""
+    sh_degree: int
+    degree_every: float
+    """The harmonics gain a degree this often."""
+    quarter_until: float
+    half_until: float
+    """Photos are shrunk to a quarter, and then to a half, until these times."""
+    densify_steps: int
+    """Steps between one pruning and splitting and the next."""
+    full_at: float
+    densify_until: float
+    least_weight: float
+    """A splat is pruned if its blend weight is under this many pixels, in a view that sees it."""
+    replaced: float
+    """Once the count is full, this fraction of the splats is pruned for others each time."""
+    least_pixels: float
+    """No standard deviation is smaller than this many pixels of the nearest photo."""
+    softness: float
+    """Of Charbonnier's loss."""
+    first_rates: Rates
+    last_rates: Rates
+    """Each rate goes from the one to the other geometrically."""
+    settle_from: float
+    """From this time the rates also fall in a straight line, to nearly nothing."""
+
+    def level_at(self, fraction: float) -> int:
+        """How often the photos are halved."""
+        return (fraction < self.quarter_until) + (fraction < self.half_until)
+
+    def degree_at(self, fraction: float) -> int:
+        return min(int(fraction / self.degree_every), self.sh_degree)
+
+    def count_at(self, fraction: float) -> int:
+        growth = self.splats / self.seeds
+        return math.floor(self.splats / growth ** (1 - min(fraction / self.full_at, 1)))
+
+    def rates_at(self, fraction: float) -> Rates:
+        settling = min(max((1 - fraction) / (1 - self.settle_from), _LEAST_SETTLING), 1)
+        pairs = zip(self.first_rates, self.last_rates, strict=True)
+        rates = Rates(*(first ** (1 - fraction) * last**fraction for first, last in pairs))
+        return rates._replace(**{name: settling * getattr(rates, name) for name in _SETTLING})
+
+    def to_json(self) -> dict[str, Any]:
+        rates = {"first_rates": self.first_rates._asdict(), "last_rates": self.last_rates._asdict()}
+        return {**dataclasses.asdict(self), **rates}
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Self:
+        rates = {name: Rates(**value[name]) for name in ("first_rates", "last_rates")}
+        return cls(**{**value, **rates})
+
+
+_LEAST_SETTLING = 0.03
+_SETTLING = [name for name in Rates._fields if name not in ("most_log_stretch", "beta1", "beta2")]

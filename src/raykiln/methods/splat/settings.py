@@ -1,0 +1,27 @@
+"""The flags of `--model splat`, and how much of its budget goes on seeding."""
+
+from dataclasses import dataclass
+
+from raykiln.methods.settings import HarmonicsSettings
+from raykiln.settings.budget import Budget
+from raykiln.settings.values import require_range
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplatSettings(HarmonicsSettings):
+    max_splats: int | None = None
+    """The most splats to grow. Each takes under 1 kB while training. By default the count follows
+    the budget and how much the photos show."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range(self, "sh_degree", 0, 3)
+        require_range(self, "max_splats", 100, 20_000_000)
+
+
+def guide_budget(budget: Budget) -> Budget:
+    """The hash grid need only find the surfaces, so its part shrinks as the budget grows."""
+    if budget.steps is not None:
+        return Budget(steps=min(max(budget.steps // 4, 64), 400))
+    assert budget.seconds is not None
+    return Budget(seconds=min(0.25 * budget.seconds, 0.5 * budget.seconds**0.5))

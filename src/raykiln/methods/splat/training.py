@@ -1,0 +1,159 @@
+"""The steps of a splat run: one photo each, from coarse to fine, with the count growing."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from raykiln.data.pixels import IGNORED_WORD
+from raykiln.methods.job import Job
+from raykiln.methods.splat.densify import densify, set_least_scales
+from raykiln.methods.splat.model import GrowingSplats
+from raykiln.methods.splat.recipe import Recipe
+from raykiln.ops import splat
+from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, View
+from raykiln.optim.groups import ParameterGroup
+from raykiln.protocols import MethodState, Round, RoundResult
+from raykiln.sampling.images import LEVELS, ImageSampler, camera_at
+
+_NO_GAIN = (1.0, 1.0, 1.0)
+
+
+@dataclass
+class Stage:
+    """How far a run has come. It never goes back, even when a longer budget extends the run."""
+
+    level: int = LEVELS - 1
+    degree: int = 0
+    densified_at: int = 0
+
+
+class Batch(NamedTuple):
+    views: list[View]
+    """One for each rank."""
+    target: Target
+    """This rank's."""
+
+
+class Gradients(NamedTuple):
+    views: list[View]
+    by_view: list[ScreenGradients]
+    """This rank's alone, until they are exchanged."""
+
+
+def state_of(model: GrowingSplats, recipe: Recipe, stage: Stage) -> MethodState:
+    design = {"recipe": recipe.to_json(), "stage": dataclasses.asdict(stage)}
+    return MethodState(model.scene_info, design, model.group.to_tensors())
+
+
+def model_of(state: MethodState, job: Job) -> GrowingSplats:
+    group = ParameterGroup.from_tensors(state.tensors, job.compute.device)
+    return GrowingSplats(group, state.design["stage"]["degree"], state.scene_info, job.compute)
+
+
+class SplatMethod:
+    """With several ranks, each fits a photo of its own, and all then apply them all in turn."""
+
+    steps_per_round = 20
+    preview_pixels = 2**22
+
+    def __init__(self, job: Job, sampler: ImageSampler, state: MethodState, recipe: Recipe) -> None:
+        self.model = model_of(state, job)
+        self._sampler = sampler
+        self._recipe = recipe
+        self._stage = Stage(**state.design["stage"])
+        self._ranks = job.ranks
+        self._backend = job.compute.backend
+        self._background = job.scene.background
+        self._totals: list[Tensor] = []
+        self._view_of = functools.cache(self._new_view)
+
+    def _new_view(self, number: int, level: int) -> View:
+        return self.model.rasteriser.view_of(
+            camera_at(self.model.scene_info.cameras[number], level)
+        )
+
+    def figures(self) -> Mapping[str, float]:
+        return {"splats": len(self.model.group)}
+
+    def state(self) -> MethodState:
+        return state_of(self.model, self._recipe, self._stage)
+
+    def warm_up(self, round_number: int) -> None:
+        number = self._sampler.load(self._stage.densified_at)[0]
+        photo = self._sampler.photo(number, self._stage.level)
+        # A photo that is all masked gives no splat any weight, so none is changed.
+        target = self._target(torch.full_like(photo.pixels, IGNORED_WORD), _NO_GAIN)
+        view = self._view_of(number, self._stage.level)
+        gradients = self.gradients(Batch([view] * self._ranks.count, target))
+        self.apply_gradients(Gradients([view], gradients.by_view), 1, 0.0)
+
+    def _target(self, pixels: Tensor, random_colour: tuple[float, float, float]) -> Target:
+        """Only true opacity explains a photo on any background, so that is drawn at random."""
+        background = self._background or random_colour
+        return Target(pixels, IGNORED_WORD, background, _NO_GAIN, self._recipe.softness)
+
+    def begin_round(self, this: Round) -> Iterator[Batch]:
+        self._advance(this)
+        self._totals = []
+        level = self._stage.level
+        own = self._sampler.numbers(this.first_step, this.steps)
+        by_step = self._ranks.gather_numbers(*own)
+        colours = this.own_random.random((this.steps, 3)).tolist()
+        for index, numbers in enumerate(by_step):
+            photo = self._sampler.draw(this.first_step + index, own[index], level)
+            views = [self._view_of(int(number), level) for number in numbers]
+            yield Batch(views, self._target(photo.pixels, tuple(colours[index])))
+
+    def _advance(self, this: Round) -> None:
+        recipe = self._recipe
+        stage = self._stage
+        photos_seen = (this.first_step - stage.densified_at) * self._ranks.count
+        if photos_seen >= recipe.densify_steps and this.fraction < recipe.densify_until:
+            cameras = self.model.scene_info.cameras
+            saw_every_photo = self._sampler.is_resident and photos_seen >= len(cameras)
+            count = recipe.count_at(this.fraction)
+            group = self.model.group
+            densify(group, recipe, count, 4**stage.level, saw_every_photo, this.shared_random)
+            set_least_scales(group.values["rows"], cameras, recipe.least_pixels)
+            stage.densified_at = this.first_step
+        stage.level = min(stage.level, recipe.level_at(this.fraction))
+        stage.degree = max(stage.degree, recipe.degree_at(this.fraction))
+        self.model.degree = stage.degree
+
+    def _tables(self) -> Trainable:
+        group = self.model.group
+        return Trainable(
+            rows=group.values["rows"],
+            harmonics=group.values["harmonics"],
+            moments=group.moments_of("rows"),
+            statistics=group.extras["statistics"],
+        )
+
+    def gradients(self, batch: Batch) -> Gradients:
+        tables = self._tables()
+        view = batch.views[self._ranks.rank]
+        fit = self.model.rasteriser.fit(
+            tables.rows, tables.harmonics, self._stage.degree, view, batch.target
+        )
+        self._totals.append(fit.totals)
+        return Gradients(batch.views, [fit.gradients])
+
+    def exchange(self, gradients: Gradients) -> Gradients:
+        by_rank = self._ranks.gather(splat.summed(gradients.by_view[0]))
+        offsets = torch.arange(by_rank.shape[1] + 1, dtype=torch.int32, device=by_rank.device)
+        return gradients._replace(by_view=[ScreenGradients(sums, offsets) for sums in by_rank])
+
+    def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
+        rates = self._recipe.rates_at(fraction)
+        for view, own in zip(gradients.views, gradients.by_view, strict=True):
+            splat.update(self._tables(), self._stage.degree, view, own, rates, self._backend)
+
+    def end_round(self) -> RoundResult:
+        own = torch.stack(self._totals).cpu().double().sum(0)[3:].tolist()
+        squared_error, pixels = map(sum, self._ranks.gather_numbers(*own))
+        return RoundResult(int(pixels), squared_error / max(pixels, 1))
