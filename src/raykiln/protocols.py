@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, Vector, as_vector
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.geometry.placement import IDENTITY, Placement
@@ -94,7 +95,7 @@ class SceneInfo:
         try:
             scene_info = cls.from_json(value)
             return scene_info if scene_info._is_sound() else None
-        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+        except (AttributeError, KeyError, OverflowError, RaykilnError, TypeError, ValueError):
             return None
 
     def _is_sound(self) -> bool:

@@ -50,11 +50,15 @@ def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Volume:
 
 
 def scene_of(scene_info: SceneInfo, data: str | Path | None) -> Scene:
-    """The data set at `data`, or else where the model was trained, read as it was then."""
+    """The data set at `data`, or else where the model was trained, read as it was then.
+
+    It comes in the same space as `scene_info`.
+    """
     if data is None:
         if scene_info.data is None:
             raise RaykilnError("This model does not say what it was trained on. Give --data.")
         if not Path(scene_info.data).exists():
             raise RaykilnError(f"The data set is no longer at {scene_info.data}. Give --data.")
         data = scene_info.data
-    return read_scene(Path(data), DataSettings(**(scene_info.data_settings or {})))  # type: ignore[arg-type]
+    settings = DataSettings(**(scene_info.data_settings or {}))  # type: ignore[arg-type]
+    return read_scene(Path(data), settings).placed(scene_info.placement)

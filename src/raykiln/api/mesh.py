@@ -1,5 +1,6 @@
 """Export a run as a coloured mesh or a point cloud."""
 
+import dataclasses
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from raykiln.api.load import open_run
+from raykiln.api.world import box_to_model
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.outputs.mesh.extract import extract_mesh
 from raykiln.outputs.mesh.formats import UP_AXES, WRITERS, write_mesh
@@ -36,8 +38,12 @@ def mesh(run: str | Path | Renderer, out: str | Path, **options: Any) -> MeshRep
         raise RaykilnError(f"--out takes a .ply, .obj or .glb file, not {out}.")
     import_extra("skimage", "mesh")
     model = open_run(run, settings)
+    placement = model.scene_info.placement
+    box = box_to_model(settings.box, placement)
+    level = settings.level and settings.level * placement.unit
     with torch.no_grad():
-        found = extract_mesh(model, settings)
+        found = extract_mesh(model, dataclasses.replace(settings, box=box, level=level))
+    found = found.in_world(placement)
     turn = model.scene_info.up, UP_AXES[out.suffix.lower()]
     write_mesh(out, found.mesh.turned(*turn) if settings.upright else found.mesh)
     return MeshReport(

@@ -1,5 +1,4 @@
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,10 +34,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _summary(report: "InspectReport") -> str:
     bounds = report.bounds
-    # A box that is far from the origin needs more digits to show its size.
-    farthest = max(map(abs, bounds.low + bounds.high))
-    digits = 4 + int(math.log10(max(farthest / bounds.radius, 1)))
-    box = f"{_vector(bounds.low, digits)} to {_vector(bounds.high, digits)}"
+    box = f"{_vector(bounds.low, bounds.digits)} to {_vector(bounds.high, bounds.digits)}"
     why = "not usable" if report.unusable else "missing"
     rows = [
         ("Format", report.format),

@@ -51,6 +51,12 @@ class Bounds:
         return float(self.size.max()) / 2
 
     @property
+    def digits(self) -> int:
+        """How many significant digits the corners need in print for the box's size to show."""
+        farthest = np.abs([self.low, self.high]).max()
+        return 4 + int(np.log10(max(farthest / self.radius, 1)))
+
+    @property
     def shell(self) -> float:
         return SHELL if self.unbounded else 0.0
 

@@ -62,12 +62,14 @@ class Archive:
             raise self.fault(key, f"is damaged ({error})") from error
         return np.asarray(array, dtype.newbyteorder("="), order="C")
 
-    def read_finite(self, key: str, shape: tuple[int | None, ...]) -> np.ndarray:
-        """float32, with no NaN or infinity."""
+    def read_finite(
+        self, key: str, shape: tuple[int | None, ...], dtype: type = np.float32
+    ) -> np.ndarray:
+        """With no NaN or infinity, even as float32."""
         array = self.read(key, "f", shape)
         if not (np.abs(array) <= np.finfo(np.float32).max).all():
             raise self.fault(key, "holds a value that is not finite")
-        return array.astype(np.float32)
+        return array.astype(dtype)
 
     def _check_header(
         self, key: str, kinds: str, shape: tuple[int | None, ...], dtype: np.dtype, found: tuple

@@ -43,11 +43,11 @@ def bake_model(model: Volume, settings: BakeSettings) -> Octree:
 
     candidates = occupied_voxels(model, box, min(_levels(model, box, settings), _COARSE_LEVELS))
     coarse, _ = find_visible(model, candidates, judges, settings.threshold)
-    _require_some(coarse, settings)
+    _require_some(coarse, model, settings)
     box = box if settings.box else surrounding_box(coarse)
     candidates = voxels_near(coarse, box, _levels(model, box, settings))
     voxels, seen = find_visible(model, candidates, judges, settings.threshold)
-    _require_some(voxels, settings)
+    _require_some(voxels, model, settings)
 
     leaders = [group[0] for group in groups]
     values = fill(model, voxels, seen, leaders, _terms(model, settings), settings.samples)
@@ -76,10 +76,11 @@ def _terms(model: Volume, settings: BakeSettings) -> int:
     return term_count(_DEFAULT_DEGREE if settings.sh_degree is None else settings.sh_degree)
 
 
-def _require_some(voxels: Voxels, settings: BakeSettings) -> None:
+def _require_some(voxels: Voxels, model: Volume, settings: BakeSettings) -> None:
     if len(voxels.codes):
         return
-    low, high = (", ".join(f"{x:.3g}" for x in end) for end in (voxels.box.low, voxels.box.high))
+    box = model.scene_info.placement.bounds_to_world(voxels.box)
+    low, high = (", ".join(f"{x:.{box.digits}g}" for x in end) for end in (box.low, box.high))
     seen = " that the cameras see" if settings.keep == "weight" else ""
     raise RaykilnError(
         f"There is nothing to bake: between ({low}) and ({high}) the field has no density{seen} "

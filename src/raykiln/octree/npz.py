@@ -11,6 +11,7 @@ from torch import Tensor
 from raykiln.octree.archive import Archive, open_archive
 from raykiln.octree.extras import check_version, extra_arrays, read_panorama, read_scene_info
 from raykiln.octree.tree import HALF_MAX, Basis, Codebook, Octree, box_of, keep_nodes, node_levels
+from raykiln.octree.world_keys import cube_transform_in_model, to_world_keys
 from raykiln.ops.trace import MAX_LEVELS, MAX_TERMS
 from raykiln.runs.files import replacing
 
@@ -28,17 +29,20 @@ def read_octree(path: Path) -> Octree:
         check_version(archive)
         cells, used = _read_nodes(archive)
         basis, terms = _read_format(archive)
-        placement = _read_placement(archive)
+        scale, offset = _read_placement(archive)
+        scene_info = read_scene_info(archive, box_of(torch.from_numpy(np.stack([scale, offset]))))
+        placement = torch.from_numpy(cube_transform_in_model(scale, offset, scene_info.placement))
         lobes = None
         if basis in _LOBE_WIDTHS:
             shape = terms, _LOBE_WIDTHS[basis]
             lobes = torch.from_numpy(archive.read_finite("extra_data", shape))
         read_leaves = _read_compressed if "quant_colors" in archive else _read_plain
         is_leaf = ((cells == 0) & used[:, None]).flatten()
-        filled, density, coefficients, codebook = read_leaves(archive, is_leaf, terms)
+        unit = scene_info.placement.unit
+        filled, density, coefficients, codebook = read_leaves(archive, is_leaf, terms, unit)
         cells.view(-1)[filled] = ~torch.arange(len(density), dtype=torch.int32)
         cells = cells if used.all() else keep_nodes(cells, used)
-        scene_info, panorama = read_scene_info(archive, box_of(placement)), read_panorama(archive)
+        panorama = read_panorama(archive)
     return Octree(
         cells,
         density.float(),
@@ -92,13 +96,14 @@ def _read_format(archive: Archive) -> tuple[Basis, int]:
     return cast(Basis, basis), terms
 
 
-def _read_placement(archive: Archive) -> Tensor:
+def _read_placement(archive: Archive) -> tuple[np.ndarray, np.ndarray]:
+    """The float64 scale and offset from the world to the unit cube."""
     legacy = "invradius3" not in archive and "invradius" in archive
     key, shape = ("invradius", ()) if legacy else ("invradius3", (3,))
-    scale = archive.read_finite(key, shape) * np.ones(3, np.float32)
+    scale = archive.read_finite(key, shape, np.float64) * np.ones(3)
     if not ((scale > 1e-12) & (scale < 1e12)).all():
         raise archive.fault(key, "must be from 1e-12 to 1e12")
-    return torch.from_numpy(np.stack([scale, archive.read_finite("offset", (3,))]))
+    return scale, archive.read_finite("offset", (3,), np.float64)
 
 
 def _read_floats(archive: Archive, key: str, shape: tuple[int | None, ...]) -> Tensor:
@@ -114,16 +119,18 @@ def _to_half(archive: Archive, key: str, values: Tensor) -> Tensor:
 
 
 def _read_plain(
-    archive: Archive, is_leaf: Tensor, terms: int
+    archive: Archive, is_leaf: Tensor, terms: int, unit: float
 ) -> tuple[Tensor, Tensor, Tensor, Codebook | None]:
     data = _read_floats(archive, "data", (len(is_leaf) // 8, *_CUBE, 3 * terms + 1)).flatten(0, 3)
     filled = (is_leaf & data.any(1)).nonzero()[:, 0]
-    values = _to_half(archive, "data", data.index_select(0, filled))
+    values = data.index_select(0, filled)
+    values[:, -1] *= unit
+    values = _to_half(archive, "data", values)
     return filled, values[:, -1], values[:, :-1].unflatten(1, (3, terms)), None
 
 
 def _read_compressed(
-    archive: Archive, is_leaf: Tensor, terms: int
+    archive: Archive, is_leaf: Tensor, terms: int, unit: float
 ) -> tuple[Tensor, Tensor, Tensor, Codebook | None]:
     nodes = len(is_leaf) // 8, *_CUBE
     density = _read_floats(archive, "sigma", nodes).flatten()
@@ -144,7 +151,7 @@ def _read_compressed(
         retained = _read_floats(archive, "data_retained", (terms - quantised, *nodes, 3))
         retained = _to_half(archive, "data_retained", retained.flatten(1, 4)[:, filled])
         coefficients = torch.cat([retained.permute(1, 2, 0), coefficients], dim=-1)
-    return filled, _to_half(archive, "sigma", density[filled]), coefficients, codebook
+    return filled, _to_half(archive, "sigma", density[filled] * unit), coefficients, codebook
 
 
 def write_octree(path: Path, tree: Octree) -> None:
@@ -164,10 +171,9 @@ def save_octree(file: IO[bytes], tree: Octree) -> None:
         **({} if tree.lobes is None else {"extra_data": tree.lobes.contiguous().numpy()}),
         **extra_arrays(tree),
     }
-    if tree.codebook:
-        np.savez_compressed(file, **arrays, **_compressed_arrays(tree, tree.codebook))
-    else:
-        np.savez(file, **arrays, **_plain_arrays(tree))
+    arrays |= _compressed_arrays(tree, tree.codebook) if tree.codebook else _plain_arrays(tree)
+    save = np.savez_compressed if tree.codebook else np.savez
+    save(file, **to_world_keys(arrays, tree.scene_info.placement))
 
 
 def _by_cell(tree: Octree, values: Tensor) -> np.ndarray:

@@ -14,7 +14,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds
 from raykiln.outputs.mesh.depth_maps import DepthMaps, sight, survey_cameras
 from raykiln.outputs.mesh.volume import Grid, Key, SparseGrid
-from raykiln.protocols import Volume
+from raykiln.protocols import SceneInfo, Volume
 from raykiln.runtime.progress import track
 
 _VIEWS = 48
@@ -46,14 +46,17 @@ def survey(model: Volume, box: Bounds) -> tuple[DepthMaps, Tensor]:
     return DepthMaps(cameras, maps), found[found > 0]
 
 
-def choose_level(densities: Tensor, subject: Bounds, given: float | None) -> float:
+def choose_level(densities: Tensor, scene_info: SceneInfo, given: float | None) -> float:
+    """Levels and densities are per unit of model space."""
     usual = densities.median().item()
     if given is not None and given > densities.max():
+        unit = scene_info.placement.unit
         raise RaykilnError(
-            f"No surface reaches --level {given:g}: where rays stop, the density is about "
-            f"{usual:.3g}. Give less, or leave --level out."
+            f"No surface reaches --level {given / unit:g}: where rays stop, the density is about "
+            f"{usual / unit:.3g}. Give less, or leave --level out."
         )
-    return given or float(np.clip(_HAZE / subject.radius, _LEVEL_SHARE * usual, usual))
+    haze = _HAZE / scene_info.bounds.radius
+    return given or float(np.clip(haze, _LEVEL_SHARE * usual, usual))
 
 
 def density_volume(model: Volume, grid: Grid, maps: DepthMaps, level: float) -> SparseGrid:

@@ -1,11 +1,12 @@
 """The steps from a model to a mesh, and what to say when they find nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.geometry.placement import Placement
 from raykiln.outputs.mesh.density import choose_level, density_volume, survey
 from raykiln.outputs.mesh.fusion import fused_volume
 from raykiln.outputs.mesh.paint import paint
@@ -22,6 +23,15 @@ class Extraction:
     level: float | None
     pieces_dropped: int
 
+    def in_world(self, placement: Placement) -> "Extraction":
+        """Far from the origin, the vertices become float64."""
+        if placement.is_identity:
+            return self
+        dtype = np.float64 if any(placement.origin) else np.float32
+        mesh = replace(self.mesh, vertices=placement.to_world(self.mesh.vertices).astype(dtype))
+        level = self.level and self.level / placement.unit
+        return replace(self, mesh=mesh, voxel=self.voxel * placement.unit, level=level)
+
 
 def extract_mesh(model: Volume, settings: MeshSettings) -> Extraction:
     subject = box = model.scene_info.bounds
@@ -37,13 +47,13 @@ def extract_mesh(model: Volume, settings: MeshSettings) -> Extraction:
     else:
         maps, densities = survey(model, box)
         if not len(densities):
-            raise _nothing_found(subject, settings)
-        level = choose_level(densities, subject, level)
+            raise _nothing_found(model, settings)
+        level = choose_level(densities, model.scene_info, level)
         volume = density_volume(model, grid, maps, level)
     (vertices, faces), closed = volume.surface(), volume.closed
     del volume
     if not len(faces):
-        raise _nothing_found(subject, settings)
+        raise _nothing_found(model, settings)
 
     vertices, faces, dropped = drop_small_pieces(vertices, faces, settings.min_piece, closed)
     normals = vertex_normals(vertices, faces)
@@ -52,9 +62,10 @@ def extract_mesh(model: Volume, settings: MeshSettings) -> Extraction:
     return Extraction(mesh, grid.voxel, level, dropped)
 
 
-def _nothing_found(subject: Bounds, settings: MeshSettings) -> RaykilnError:
+def _nothing_found(model: Volume, settings: MeshSettings) -> RaykilnError:
     if settings.box is not None:
-        corners = " ".join(f"{value:.4g}" for value in (*subject.low, *subject.high))
+        subject = model.scene_info.placement.bounds_to_world(model.scene_info.bounds)
+        corners = " ".join(f"{value:.{subject.digits}g}" for value in (*subject.low, *subject.high))
         return RaykilnError(
             f"There is no surface in --box. The subject's own box is {corners}, in the data set's "
             "coordinates."

@@ -21,13 +21,14 @@ def _write_ply(file: BinaryIO, mesh: Mesh) -> None:
         "ply",
         "format binary_little_endian 1.0",
         f"element vertex {len(mesh.vertices)}",
-        *(f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")),
+        *(f"property {'double' if mesh.is_double else 'float'} {name}" for name in "xyz"),
+        *(f"property float {name}" for name in ("nx", "ny", "nz")),
         *(f"property uchar {name}" for name in ("red", "green", "blue")),
     ]
     if len(mesh.faces):
         header += [f"element face {len(mesh.faces)}", "property list uchar int vertex_indices"]
     file.write("\n".join([*header, "end_header\n"]).encode())
-    vertices = np.empty(len(mesh.vertices), "3<f4, 3<f4, 3u1")
+    vertices = np.empty(len(mesh.vertices), f"3<f{mesh.vertices.itemsize}, 3<f4, 3u1")
     vertices["f0"], vertices["f1"], vertices["f2"] = mesh.vertices, mesh.normals, mesh.colours
     faces = np.empty(len(mesh.faces), "u1, 3<i4")
     faces["f0"], faces["f1"] = 3, mesh.faces
@@ -41,7 +42,8 @@ def _write_obj(file: BinaryIO, mesh: Mesh) -> None:
             rows = np.hstack([column[start : start + _ROWS_AT_ONCE] for column in columns])
             file.write((line * len(rows) % tuple(rows.ravel().tolist())).encode())
 
-    write_lines("v %.9g %.9g %.9g %.4f %.4f %.4f\n", mesh.vertices, mesh.colours / np.float32(255))
+    position = "%.15g " if mesh.is_double else "%.9g "
+    write_lines(f"v {3 * position}%.4f %.4f %.4f\n", mesh.vertices, mesh.colours / np.float32(255))
     write_lines("vn %.5f %.5f %.5f\n", mesh.normals)
     first, second, third = np.hsplit(mesh.faces + 1, 3)
     write_lines("f %d//%d %d//%d %d//%d\n", first, first, second, second, third, third)
@@ -50,12 +52,17 @@ def _write_obj(file: BinaryIO, mesh: Mesh) -> None:
 def _write_glb(file: BinaryIO, mesh: Mesh) -> None:
     levels = np.arange(256, dtype="<f4") / 255  # glTF's vertex colours are linear
     linear = np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
-    arrays = [mesh.vertices, mesh.normals, linear[mesh.colours]]
+    node: dict[str, Any] = {"mesh": 0}
+    positions = mesh.vertices
+    if mesh.is_double:  # glTF's positions are float32, but a node's translation is text
+        node["translation"] = positions.mean(0).tolist()
+        positions = (positions - node["translation"]).astype(np.float32)
+    arrays = [positions, mesh.normals, linear[mesh.colours]]
     accessors: list[dict[str, Any]] = [
         {"bufferView": number, "componentType": _GL_FLOAT, "type": "VEC3", "count": len(array)}
         for number, array in enumerate(arrays)
     ]
-    accessors[0] |= {"min": mesh.vertices.min(0).tolist(), "max": mesh.vertices.max(0).tolist()}
+    accessors[0] |= {"min": positions.min(0).tolist(), "max": positions.max(0).tolist()}
     primitive = {"attributes": {"POSITION": 0, "NORMAL": 1, "COLOR_0": 2}, "mode": _GL_POINTS}
     if len(mesh.faces):
         arrays.append(mesh.faces)
@@ -74,7 +81,7 @@ def _write_glb(file: BinaryIO, mesh: Mesh) -> None:
         "asset": {"version": "2.0", "generator": "raykiln"},
         "scene": 0,
         "scenes": [{"nodes": [0]}],
-        "nodes": [{"mesh": 0}],
+        "nodes": [node],
         "meshes": [{"primitives": [primitive]}],
         "accessors": accessors,
         "bufferViews": views,

@@ -14,7 +14,7 @@ _CHUNK = 1 << 18
 @dataclass(frozen=True)
 class Mesh:
     vertices: np.ndarray
-    """float32 (V, 3), in the world."""
+    """(V, 3): float32, or float64 where they are far from the origin."""
     normals: np.ndarray
     """float32 (V, 3), of unit length, pointing out."""
     colours: np.ndarray
@@ -26,8 +26,13 @@ class Mesh:
         """About the origin, by the shortest way."""
         from scipy.spatial.transform import Rotation
 
-        turn = Rotation.align_vectors([onto], [axis])[0].as_matrix().T.astype(np.float32)
-        return Mesh(self.vertices @ turn, self.normals @ turn, self.colours, self.faces)
+        turn = Rotation.align_vectors([onto], [axis])[0].as_matrix().T
+        vertices = self.vertices @ turn.astype(self.vertices.dtype)
+        return Mesh(vertices, self.normals @ turn.astype(np.float32), self.colours, self.faces)
+
+    @property
+    def is_double(self) -> bool:
+        return self.vertices.dtype == np.float64
 
 
 def _face_chunks(
