@@ -1,7 +1,9 @@
 """Opening what was trained or baked."""
 
+import os
 from pathlib import Path
 
+from raykiln.api.world import in_model_space, in_world
 from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
@@ -20,7 +22,20 @@ def load(
     path: str | Path, *, device: str = "auto", backend: str = "auto", field: Field | None = None
 ) -> Renderer:
     """Open a run folder, an octree or a splat file. A run of your own field needs `field`."""
-    path, compute = Path(path), choose_compute(device, backend)
+    return in_world(load_model(Path(path), device=device, backend=backend, field=field))
+
+
+def load_model(
+    source: str | Path | Renderer,
+    *,
+    device: str = "auto",
+    backend: str = "auto",
+    field: Field | None = None,
+) -> Renderer:
+    """The model at a path, or behind what `load` gave, in its own space and not the world's."""
+    if not isinstance(source, str | os.PathLike):
+        return in_model_space(source)
+    path, compute = Path(source), choose_compute(device, backend)
     if path.suffix.lower() == ".npz" and not path.is_dir():
         from raykiln.octree.renderer import open_octree
 
@@ -36,10 +51,10 @@ def load(
 
 
 def open_run(run: str | Path | Renderer, settings: ComputeSettings) -> Volume:
-    """For work that needs the density at points of space."""
+    """For work that needs the density at points of model space."""
     model = run
-    if isinstance(run, str | Path) and (Path(run).is_dir() or Path(run).suffix.lower() != ".npz"):
-        model = load(run, device=settings.device, backend=settings.backend)
+    if not isinstance(run, str | Path) or Path(run).is_dir() or Path(run).suffix.lower() != ".npz":
+        model = load_model(run, device=settings.device, backend=settings.backend)
     if not isinstance(model, Volume):
         name = run if isinstance(run, str | Path) else "this model"
         raise RaykilnError(

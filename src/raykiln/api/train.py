@@ -12,10 +12,12 @@ from typing import Any
 import torch
 
 from raykiln.api.poses import ensure_posed
+from raykiln.api.world import box_to_model
 from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import as_vector
+from raykiln.geometry.placement import IDENTITY, Placement
 from raykiln.methods.job import Job
 from raykiln.methods.options import TrainPlan, plan_training
 from raykiln.protocols import SceneInfo
@@ -105,6 +107,7 @@ def train(
         # Poses found here would be on the leader's disk alone.
         posed = ensure_posed(source, folder.path, settings) if ranks.count == 1 else source
         scene = read_scene(posed, settings)
+        scene = scene.placed(_placement(scene, saved, field))
         if not scene.split("train"):
             raise RaykilnError(f"{data} has no training views.")
         job = Job(
@@ -149,12 +152,20 @@ def train(
     return _report(folder, trainer, compute, startup_seconds)
 
 
+def _placement(scene: Scene, saved: SavedRun | None, field: Field | None) -> Placement:
+    if saved:
+        return saved.state.scene_info.placement
+    # A user's own field is written for the coordinates that the user knows.
+    return Placement.fitting(scene.bounds) if field is None else IDENTITY
+
+
 def _scene_info(scene: Scene, settings: TrainSettings) -> SceneInfo:
     bounds = scene.bounds
-    if box := settings.box:
+    if box := box_to_model(settings.box, scene.placement):
         bounds = dataclasses.replace(bounds, low=as_vector(box[:3]), high=as_vector(box[3:]))
     cameras = tuple(frame.camera for frame in scene.split("train"))
-    return SceneInfo(bounds, scene.up, cameras, scene.location, values_of(settings, DataSettings))
+    data_settings = values_of(settings, DataSettings)
+    return SceneInfo(bounds, scene.up, cameras, scene.location, data_settings, scene.placement)
 
 
 def _budget(settings: TrainSettings, saved: SavedRun | None, compute: Compute) -> Budget:

@@ -87,7 +87,7 @@ def _serve_tree(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewRe
 
 
 def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
-    from raykiln.api.load import load
+    from raykiln.api.load import load_model
     from raykiln.runs.folder import RunFolder
     from raykiln.splats.formats import is_splat_file, read_splats
     from raykiln.training.saved import SavedRun
@@ -97,7 +97,7 @@ def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) 
 
     if is_splat_file(path):
         return _serve(splat_site(path, read_splats(path)), settings, on_ready)
-    model = load(path, device=settings.device)
+    model = load_model(path, device=settings.device)
     progress = SavedRun(RunFolder(path)).progress
     if scene := getattr(model, "scene", None):
         site = splat_site(path, scene, status=saved_status(path, progress).to_json())
@@ -109,13 +109,13 @@ def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) 
 
 
 def _export_splats(path: Path, folder: Path) -> None:
-    from raykiln.api.load import load
+    from raykiln.api.load import load_model
     from raykiln.runs.folder import RunFolder
     from raykiln.splats.formats import is_splat_file
     from raykiln.viewer.splat_site import splat_site
 
     is_a_model = is_splat_file(path) or RunFolder(path).checkpoint.exists()
-    scene = getattr(load(path, device="cpu"), "scene", None) if is_a_model else None
+    scene = getattr(load_model(path, device="cpu"), "scene", None) if is_a_model else None
     if scene is None:
         raise RaykilnError(
             f"--export takes splats or an octree, and {path} holds neither. "
