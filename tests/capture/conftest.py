@@ -9,7 +9,7 @@ def jobs(monkeypatch):
     """The jobs that are given to a stand-in for COLMAP, which places every image."""
     given = []
 
-    def run_job(job, log):
+    def run_job(job, log, progress):
         given.append(job)
         log.write_text(f"job {len(given)}")
         rows = [

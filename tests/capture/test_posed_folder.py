@@ -98,7 +98,7 @@ def test_written_images_become_the_users_once_they_are_the_input(out, photos, tm
 
 @pytest.mark.parametrize("failure", [RaykilnError("COLMAP stopped"), KeyboardInterrupt()])
 def test_a_failure_keeps_the_last_result(out, tmp_path, monkeypatch, failure):
-    def fail(job, log):
+    def fail(job, log, progress):
         raise failure
 
     monkeypatch.setattr("raykiln.capture.reconstruct.run_job", fail)

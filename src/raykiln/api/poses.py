@@ -9,6 +9,7 @@ from typing import Any
 
 from raykiln.capture.gather import blurred_images
 from raykiln.capture.posed_folder import PosedFolder
+from raykiln.capture.progress import Listener, OverallProgress
 from raykiln.capture.reconstruct import ADVICE, reconstruct, request_of
 from raykiln.capture.sources import Capture, find_capture
 from raykiln.data.formats.finder import list_images
@@ -17,12 +18,14 @@ from raykiln.data.masks import without_masks
 from raykiln.errors import RaykilnError
 from raykiln.images import is_image, unusable_reason
 from raykiln.runs.folder import RunFolder
-from raykiln.runtime.progress import note, warn
+from raykiln.runtime.progress import Bar, note, warn
 from raykiln.settings.poses import PosesSettings
 from raykiln.settings.values import flag, values_of
 
 _ENOUGH_PLACED = 0.8
 _NAMES_SHOWN = 10
+_BLUR_ADVICE = "Stand still for each photo, or move more slowly, and add light."
+_GAP_ADVICE = "To have them used, take more photos between them and their neighbours."
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,28 @@ def poses(source: str | Path, out: str | Path, **options: Any) -> PosesReport:
     `options` are the fields of PosesSettings. A finished result of the same call is reused, and
     one that was stopped goes on from its last finished stage.
     """
-    start = time.monotonic()
     settings = PosesSettings(**options)
-    folder = PosedFolder(Path(out))
-    capture = _require_capture(Path(source))
+    with Bar("Finding poses") as bar:
+        report = find_poses(Path(source), Path(out), settings, bar.update)
+    for fault in faults_of(report):
+        warn(fault)
+    return report
+
+
+def find_poses(source: Path, out: Path, settings: PosesSettings, progress: Listener) -> PosesReport:
+    """`poses`, for a caller with a display of its own. `progress` may be called from any thread."""
+    start = time.monotonic()
+    folder = PosedFolder(out)
+    capture = _require_capture(source)
     for message in capture.notes:
         warn(message)
     if folder.finished_request() != request_of(capture, settings):
-        reconstruct(capture, Path(source), folder, settings)
+        reconstruct(capture, source, folder, settings, OverallProgress(progress))
     record = folder.record()
     if "blurred" not in record:  # from the first release
         names = [image.name for image in list_images(folder.images)]
         record["blurred"] = blurred_images(folder.images, names)
-    report = PosesReport(
+    return PosesReport(
         out=folder.path,
         registered=record["total"] - len(record["left_out"]),
         total=record["total"],
@@ -64,8 +76,19 @@ def poses(source: str | Path, out: str | Path, **options: Any) -> PosesReport:
         seconds=time.monotonic() - start,
         blurred=tuple(record["blurred"]),
     )
-    _tell_faults(report)
-    return report
+
+
+def faults_of(report: PosesReport) -> list[str]:
+    """What was wrong with the capture, each with what to shoot differently."""
+    faults = []
+    if report.blurred:
+        count = f"{len(report.blurred)} of {report.total}"
+        faults.append(f"{count} images are blurred: {_some(report.blurred)}\n{_BLUR_ADVICE}")
+    if report.left_out:
+        count = f"{len(report.left_out)} of {report.total}"
+        advice = ADVICE if report.registered < _ENOUGH_PLACED * report.total else _GAP_ADVICE
+        faults.append(f"{count} images could not be placed: {_some(report.left_out)}\n{advice}")
+    return faults
 
 
 def ensure_posed(data: Path, run_folder: Path, settings: PosesSettings | None = None) -> Path:
@@ -121,15 +144,6 @@ def _require_capture(source: Path) -> Capture:
         advice = " If it is a video, convert it to MP4."
     reason = unusable_reason(source)
     raise RaykilnError(reason or f"{source} is neither a video nor a folder of photos.{advice}")
-
-
-def _tell_faults(report: PosesReport) -> None:
-    if report.blurred:
-        note(f"{len(report.blurred)} of {report.total} images are blurred: {_some(report.blurred)}")
-    if report.left_out:
-        advice = f"\n{ADVICE}" if report.registered < _ENOUGH_PLACED * report.total else ""
-        count = f"{len(report.left_out)} of {report.total}"
-        warn(f"{count} images could not be placed: {_some(report.left_out)}{advice}")
 
 
 def _some(names: Sequence[str]) -> str:

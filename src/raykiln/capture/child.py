@@ -1,8 +1,7 @@
-"""Runs the worker in a process of its own, and shows its progress."""
+"""Runs the worker in a process of its own, and passes its progress on."""
 
 import dataclasses
 import importlib.util
-import itertools
 import json
 import os
 import subprocess
@@ -10,9 +9,9 @@ import sys
 from pathlib import Path
 
 from raykiln.capture.job import Job
+from raykiln.capture.progress import Listener
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.runs.files import write_json
-from raykiln.runtime.progress import Bar
 
 
 def require_pycolmap() -> None:
@@ -21,7 +20,7 @@ def require_pycolmap() -> None:
         import_extra("pycolmap", "capture")
 
 
-def run_job(job: Job, log: Path) -> None:
+def run_job(job: Job, log: Path, progress: Listener) -> None:
     job_file = Path(job.scratch) / "job.json"
     write_json(job_file, dataclasses.asdict(job))
     command = [sys.executable, "-P", "-m", "raykiln.capture.worker", str(job_file)]
@@ -32,11 +31,10 @@ def run_job(job: Job, log: Path) -> None:
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as child,
     ):
         try:
-            reports = (json.loads(line) for line in child.stdout or () if line.startswith(b'["'))
-            for stage, updates in itertools.groupby(reports, lambda report: report[0]):
-                with Bar(stage) as bar:
-                    for _, done in updates:
-                        bar.update(done)
+            for line in child.stdout or ():
+                if line.startswith(b'["'):
+                    stage, done = json.loads(line)
+                    progress(done, stage)
             child.wait()
         finally:
             child.kill()

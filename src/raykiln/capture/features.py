@@ -11,6 +11,7 @@ from typing import Any
 import pycolmap
 
 from raykiln.capture.job import Job, report
+from raykiln.capture.progress import FINDING
 
 _FEW_PHOTOS = 10
 """Fewer from one camera do not pin down a second distortion term."""
@@ -34,7 +35,7 @@ def extract_features(job: Job, database: Path, fine: bool) -> None:
         with pycolmap.Database.open(database) as opened:
             reader.existing_camera_id = known[0] if known else opened.write_camera(camera)
         for masked, batch in _batches(job, [name for name in names if name not in finished]):
-            report("Finding finer features" if fine else "Finding features", done / total)
+            report("Finding finer features" if fine else FINDING, done / total)
             reader.mask_path = job.masks if masked else ""
             pycolmap.extract_features(
                 database,

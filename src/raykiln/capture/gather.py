@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from raykiln.capture.blur import blurred, sharpness
+from raykiln.capture.progress import GATHERING, PICKING, Listener
 from raykiln.capture.sources import Capture
 from raykiln.capture.video import count_frames, extract_frames
 from raykiln.data.frames import mask_orientation
@@ -22,7 +23,6 @@ from raykiln.images import (
     write_image,
 )
 from raykiln.runs.files import replacing
-from raykiln.runtime.progress import Bar
 from raykiln.runtime.threads import run_parts
 
 _QUARTER_TURNS_TO_STORED = {1: 0, 3: 2, 6: 1, 8: 3}
@@ -45,11 +45,11 @@ class Gathered:
     blurred: list[str]
 
 
-def gather(capture: Capture, targets: Targets, video_frames: int) -> Gathered:
+def gather(capture: Capture, targets: Targets, video_frames: int, progress: Listener) -> Gathered:
     if capture.is_video:
-        cameras = _gather_frames(capture, targets.images, video_frames)
+        cameras = _gather_frames(capture, targets.images, video_frames, progress)
     else:
-        cameras = _gather_photos(capture, targets)
+        cameras = _gather_photos(capture, targets, progress)
     names = [name for group in cameras for name in group]
     return Gathered(cameras, blurred_images(targets.images, names))
 
@@ -59,47 +59,51 @@ def blurred_images(folder: Path, names: list[str]) -> list[str]:
     return blurred(dict(zip(names, values, strict=True)))
 
 
-def _gather_frames(capture: Capture, images: Path, count: int) -> list[list[str]]:
+def _gather_frames(
+    capture: Capture, images: Path, count: int, progress: Listener
+) -> list[list[str]]:
     """Several videos share `count` by their lengths, and each gets a folder."""
     lengths = [count_frames(video) for video in capture.files]
-    cameras = []
+    cameras: list[list[str]] = []
+
+    def tell(done: float) -> None:
+        current = len(cameras)
+        progress((sum(lengths[:current]) + done * lengths[current]) / sum(lengths), PICKING)
+
     for video, length in zip(capture.files, lengths, strict=True):
         folder = images / capture.name(video) if len(lengths) > 1 else images
-        frames = extract_frames(video, folder, max(round(count * length / sum(lengths)), 1))
+        frames = extract_frames(video, folder, max(round(count * length / sum(lengths)), 1), tell)
         cameras.append([frame.relative_to(images).as_posix() for frame in frames])
     return cameras
 
 
-def _gather_photos(capture: Capture, targets: Targets) -> list[list[str]]:
+def _gather_photos(capture: Capture, targets: Targets, progress: Listener) -> list[list[str]]:
     names = [PurePosixPath(capture.name(photo)) for photo in capture.files]
     stems = [str(name.with_suffix("")) for name in names]
     uses = Counter(stem.casefold() for stem in stems)
     in_place = capture.is_in(targets.images)
-    with Bar("Gathering photos") as bar:
 
-        def gather_one(number: int) -> tuple[object, str]:
-            bar.update(number / len(names))
-            photo = capture.files[number]
-            name = str(names[number])
-            plain, camera = read_provenance(photo)
-            if plain:
-                check_image(photo)
-                if not in_place:
-                    with replacing(targets.images / name) as partial:
-                        shutil.copyfile(photo, partial)
-            elif in_place:
-                raise RaykilnError(
-                    f"{photo} must be converted for COLMAP. Give an --out of its own."
-                )
-            else:
-                stem = stems[number]
-                name = _convert(photo, targets.images, stem if uses[stem.casefold()] == 1 else name)
-            _write_masks(photo, capture.masks.get(photo), name, targets)
-            return camera, name
+    def gather_one(number: int) -> tuple[object, str]:
+        progress(number / len(names), GATHERING)
+        photo = capture.files[number]
+        name = str(names[number])
+        plain, camera = read_provenance(photo)
+        if plain:
+            check_image(photo)
+            if not in_place:
+                with replacing(targets.images / name) as partial:
+                    shutil.copyfile(photo, partial)
+        elif in_place:
+            raise RaykilnError(f"{photo} must be converted for COLMAP. Give an --out of its own.")
+        else:
+            stem = stems[number]
+            name = _convert(photo, targets.images, stem if uses[stem.casefold()] == 1 else name)
+        _write_masks(photo, capture.masks.get(photo), name, targets)
+        return camera, name
 
-        cameras = defaultdict(list)
-        for camera, name in run_parts(gather_one, len(names)):
-            cameras[camera].append(name)
+    cameras = defaultdict(list)
+    for camera, name in run_parts(gather_one, len(names)):
+        cameras[camera].append(name)
     return list(cameras.values())
 
 

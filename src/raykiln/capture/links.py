@@ -12,6 +12,7 @@ import pycolmap
 
 from raykiln.capture.job import report
 from raykiln.capture.matching import Pair, bridging_pairs, match, similarity
+from raykiln.capture.progress import MATCHING
 
 _FIRM_INLIERS = 40
 """A weaker link seldom suffices to place a photo, so better ones are still looked for."""
@@ -67,7 +68,7 @@ class Links:
             try:
                 for done, geometry in enumerate(pool.map(self._verify, unknown)):
                     opened.write_two_view_geometry(*self._ids(unknown[done]), geometry)
-                    report("Matching photos", (done + 1) / len(unknown))
+                    report(MATCHING, (done + 1) / len(unknown))
             finally:
                 pool.shutdown(cancel_futures=True)
             for pair in new:

@@ -11,6 +11,7 @@ import pycolmap
 from raykiln.capture.job import Job, report
 from raykiln.capture.links import Links
 from raykiln.capture.misplaced import misplaced_photos
+from raykiln.capture.progress import PLACING, REFINING
 
 _MANY_PHOTOS = 20
 """So many from one camera pin down its principal point."""
@@ -20,7 +21,7 @@ _MANY_PHOTOS = 20
 class Attempt:
     name: str
     """Of the folder that keeps its result."""
-    label: str = "Placing cameras"
+    label: str = PLACING
     lenient: bool = False
     """Start from a pair that moves straight ahead, and place a photo by few points."""
     structureless: bool = False
@@ -50,7 +51,7 @@ def save_model(model: Any, folder: Path) -> None:
 
 def refine(job: Job, model: Any) -> None:
     """Bundle adjustment to convergence."""
-    report("Refining", 0)
+    report(REFINING, 0)
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
     options.refine_principal_point = min(map(len, job.cameras)) >= _MANY_PHOTOS
     options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY

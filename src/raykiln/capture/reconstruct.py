@@ -9,6 +9,7 @@ from raykiln.capture.child import require_pycolmap, run_job
 from raykiln.capture.gather import Gathered, Targets, gather
 from raykiln.capture.job import Job
 from raykiln.capture.posed_folder import LOG, MODEL, PosedFolder, Record
+from raykiln.capture.progress import Listener
 from raykiln.capture.sources import Capture
 from raykiln.data.formats.colmap_files import read_images
 from raykiln.errors import RaykilnError
@@ -29,7 +30,9 @@ def request_of(capture: Capture, settings: PosesSettings) -> Record:
     return request | {"masks": capture.mask_fingerprint()} if capture.masks else request
 
 
-def reconstruct(capture: Capture, source: Path, out: PosedFolder, settings: PosesSettings) -> None:
+def reconstruct(
+    capture: Capture, source: Path, out: PosedFolder, settings: PosesSettings, progress: Listener
+) -> None:
     require_pycolmap()
     if not capture.is_video:
         _require_count(len(capture.files), source)
@@ -43,7 +46,7 @@ def reconstruct(capture: Capture, source: Path, out: PosedFolder, settings: Pose
 
     def gather_images() -> Record:
         shutil.rmtree(out.staged, ignore_errors=True)
-        gathered = gather(capture, targets, settings.frames)
+        gathered = gather(capture, targets, settings.frames, progress)
         _require_count(sum(map(len, gathered.cameras)), source)
         out.require_room(out.staged_digests(), capture)
         return dataclasses.asdict(gathered)
@@ -60,7 +63,7 @@ def reconstruct(capture: Capture, source: Path, out: PosedFolder, settings: Pose
             thorough=settings.thorough,
             threads=thread_count(),
         )
-        left_out = _run(job, source, masked=bool(capture.masks))
+        left_out = _run(job, source, progress, masked=bool(capture.masks))
         shutil.copyfile(out.scratch / LOG, out.staged / LOG)
         return {
             "request": request,
@@ -81,11 +84,11 @@ def _stage(kept: Path, work: Callable[[], Record]) -> Record:
     return read_json(kept)
 
 
-def _run(job: Job, source: Path, masked: bool) -> list[str]:
+def _run(job: Job, source: Path, progress: Listener, masked: bool) -> list[str]:
     """Returns the names of the images that were left out."""
     listing = Path(job.model) / "images.bin"
     if not listing.exists():
-        run_job(job, Path(job.scratch) / LOG)
+        run_job(job, Path(job.scratch) / LOG, progress)
     placed = {image.name for image in read_images(listing)} if listing.exists() else set()
     if len(placed) < MIN_PHOTOS:
         masks = " Only what their masks leave white was used." if masked else ""

@@ -1,7 +1,7 @@
 """Picks sharp frames from a video, evenly through it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import numpy as np
 from raykiln.capture.hdr import HDR_TRANSFERS, tone_map
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.images import write_image
-from raykiln.runtime.progress import track
 
 SUFFIXES = (
     *(".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mxf"),
@@ -35,17 +34,20 @@ def count_frames(video: Path) -> int:
     return total
 
 
-def extract_frames(video: Path, folder: Path, count: int) -> list[Path]:
+def extract_frames(
+    video: Path, folder: Path, count: int, progress: Callable[[float], None] = lambda done: None
+) -> list[Path]:
     """Write the sharpest frame of each of `count` stretches, upright, named by its number."""
     total = count_frames(video)
     written = []
     with _opened(video) as (container, stream):
         stream.codec_context.thread_type = "AUTO"
-        frames = enumerate(track(container.decode(stream), "Picking sharp frames", total))
+        frames = enumerate(container.decode(stream))
         for _, stretch in itertools.groupby(frames, lambda item: item[0] * count // total):
             number, frame = max(stretch, key=lambda item: _sharpness(item[1]))
             written.append(folder / f"frame_{number:06}.jpg")
             write_image(written[-1], _as_shown(frame, float(stream.sample_aspect_ratio or 1)))
+            progress(len(written) / min(count, total))
     return written
 
 
