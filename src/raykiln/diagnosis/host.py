@@ -67,7 +67,20 @@ def kernel_cache() -> Check:
     detail = f"{folder}, with {free / 1e9:.1f} GB free."
     if free < _LEAST_DISK_BYTES:
         return Check("kernel cache", "problem", detail, f"Free some space. Or: {remedy}")
+    if locked := [path for path in folder.glob("**/") if not os.access(path, os.W_OK)]:
+        return Check("kernel cache", "problem", f"Cannot write to {locked[0]}.", remedy)
+    if damaged := sum(map(_is_cut_short, folder.rglob("*.nb[ci]"))):
+        detail += f" Damaged files: {damaged}. Their kernels will be compiled again when needed."
+        return Check("kernel cache", "note", detail, f"It is safe to delete {folder}.")
     return Check("kernel cache", "ok", detail)
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Numba's files are pickles, and a whole pickle ends with a full stop."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() != b"."
+    return True
 
 
 def extras() -> Check:

@@ -4,11 +4,7 @@ Kernels allocate nothing, so reference counting is off. They release the GIL, an
 `runtime.threads` spreads them over the cores. NUMBA_BOUNDSCHECK=1 checks every access.
 """
 
-import functools
-import hashlib
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,13 +12,11 @@ import numpy as np
 from numba.core import event
 from torch import Tensor
 
-from raykiln.runtime.cache import cache_folder
+from raykiln.ops.cpu.kernel_cache import cache_for
 from raykiln.runtime.progress import note
 
 CHECKED = bool(numba.config.BOUNDSCHECK)
 
-_PACKAGE = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from raykiln\.((?:ops|geometry)[\w.]*) import (\w+)?", re.MULTILINE)
 # No "nnan" or "ninf": the comparisons that keep NaN from becoming an index must survive.
 _OPTIONS = {
     "_nrt": False,
@@ -30,24 +24,6 @@ _OPTIONS = {
     "fastmath": {"contract", "nsz", "arcp"},
     "no_cfunc_wrapper": True,
 }
-
-
-def _sources(path: Path, found: dict[Path, str]) -> dict[Path, str]:
-    if path not in found and path.is_file():
-        found[path] = path.read_text(encoding="utf-8")
-        for module, name in _IMPORT.findall(found[path]):
-            imported = _PACKAGE.joinpath(*module.split("."))
-            for stem in (imported, imported / name):
-                _sources(stem.with_suffix(".py"), found)
-                _sources(stem / "__init__.py", found)
-    return found
-
-
-@functools.cache
-def _cache_for(source: str) -> str:
-    """Numba would not notice a change to a helper in another file, so the folder's name does."""
-    text = "".join(_sources(Path(source), {}).values()) + str(CHECKED)
-    return str(cache_folder("kernels") / hashlib.sha256(text.encode()).hexdigest()[:16])
 
 
 class _CompileNotice(event.Listener):
@@ -67,12 +43,9 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: called from Python, and cached on disk."""
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_for(function.__code__.co_filename)
-    try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = cache_for(function)  # what `cache=True` does, with our cache
+    return dispatcher
 
 
 def routine(function: Callable[..., Any]) -> Any:
