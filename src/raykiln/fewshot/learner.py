@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from raykiln.runtime.devices import is_gpu
+
 # A second-order step takes about a kilobyte for each input value.
 _CPU_VALUES, _GPU_VALUES = 2**17, 2**22
 
@@ -41,7 +43,7 @@ class Learner(nn.Module, ABC):
 
     def at_once(self, values: int) -> int:
         """How many images or tasks, of so many input values each, to work on together."""
-        return max((_CPU_VALUES if self.device.type == "cpu" else _GPU_VALUES) // values, 1)
+        return max((_GPU_VALUES if is_gpu(self.device) else _CPU_VALUES) // values, 1)
 
     @abstractmethod
     def loss(

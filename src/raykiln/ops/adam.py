@@ -9,7 +9,6 @@ to keep, and it is (1, ...).
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -82,9 +81,8 @@ def scatter_adam(
         raise ValueError(f"the capacity must be a multiple of 16, not {capacity}")
     check("features", samples.features, (parts, layout.levels, capacity, FEATURES))
     check("counts", samples.counts, (parts,), torch.int32)
-    update = partial(twin(backend, "adam").scatter_adam, table.detach(), layout, samples, moments)
     if backend == "cpu":
-        update(step, beside)
+        twin(backend, "adam").scatter_adam(table.detach(), layout, samples, moments, step, beside)
     else:
-        update(step)
+        twin(backend, "adam").scatter_adam(table.detach(), layout, samples, moments, step)
         beside()

@@ -12,6 +12,7 @@ from raykiln.runtime.devices import Backend
 
 @functools.cache
 def twin(backend: Backend, op: str) -> ModuleType:
+    """The op's module for that back end. `dispatch.pyi` says what each must define."""
     return importlib.import_module(f"raykiln.ops.{backend}.{op}")
 
 

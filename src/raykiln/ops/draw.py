@@ -6,8 +6,7 @@ is that plus a floor. All are whole numbers, so the twins agree exactly.
 """
 
 import math
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -63,9 +62,9 @@ class Picks(NamedTuple):
     """(N,): the pixel's chance under a uniform pick, over its real chance."""
 
 
-def _twin(backend: Backend) -> ModuleType:
+def _drawer(backend: Backend) -> Literal["cpu", "reference"]:
     """A GPU draws the rays of a whole round in a few launches of PyTorch's own ops."""
-    return twin("cpu" if backend == "cpu" else "reference", "draw")
+    return "cpu" if backend == "cpu" else "reference"
 
 
 def choose_tiles(
@@ -82,7 +81,7 @@ def choose_tiles(
     stride = round(_GOLDEN * count)  # its multiples visit each of `count` places once
     while math.gcd(stride, count) != 1:
         stride += 1
-    return _twin(backend).choose(errors, count, offset, stride % count)
+    return twin(_drawer(backend), "draw").choose(errors, count, offset, stride % count)
 
 
 def pick_pixels(
@@ -103,7 +102,7 @@ def pick_pixels(
     check("chances", chances, (len(places),))
     check("backgrounds", backgrounds, (len(places), 3))
     places = places.clamp(0, len(tiles) - 1)
-    return _twin(backend).pick(tiles, origins, places, chances, backgrounds)
+    return twin(_drawer(backend), "draw").pick(tiles, origins, places, chances, backgrounds)
 
 
 def cast_rays(cameras: CameraStack, frames: Tensor, x: Tensor, y: Tensor, backend: Backend) -> Rays:
@@ -111,4 +110,5 @@ def cast_rays(cameras: CameraStack, frames: Tensor, x: Tensor, y: Tensor, backen
     check("frames", frames, (None,), torch.int32)
     check("x", x, (len(frames),))
     check("y", y, (len(frames),))
-    return _twin(backend).cast(cameras, frames.clamp(0, cameras.columns.shape[1] - 1), x, y)
+    frames = frames.clamp(0, cameras.columns.shape[1] - 1)
+    return twin(_drawer(backend), "draw").cast(cameras, frames, x, y)

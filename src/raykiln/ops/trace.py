@@ -126,7 +126,9 @@ class _Trace(torch.autograd.Function):
             torch.zeros_like(tree.density),
             torch.zeros_like(tree.colour, dtype=torch.float32),
         )
-        twin(backend, "trace").backward(tree, *rays, gradient.contiguous(), *gradients)
+        twin(backend, "trace").backward(
+            tree, rays.origins, rays.directions, gradient.contiguous(), *gradients
+        )
         return *gradients, None, None, None
 
 

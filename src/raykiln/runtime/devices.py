@@ -14,6 +14,11 @@ from raykiln.settings.values import require_one_of
 Backend = Literal["reference", "cpu", "cuda"]
 
 
+def is_gpu(device: torch.device) -> bool:
+    """Whether the work runs away from the host, on a card of any make."""
+    return device.type != "cpu"
+
+
 @dataclass(frozen=True)
 class Compute:
     device: torch.device
@@ -21,8 +26,7 @@ class Compute:
 
     @property
     def is_gpu(self) -> bool:
-        """Whether the work runs away from the host, on a card of any make."""
-        return self.device.type != "cpu"
+        return is_gpu(self.device)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -75,4 +79,4 @@ def _unusable(name: str, reason: str) -> RaykilnError:
 
 def seed_pytorch(seed: int, device: torch.device) -> None:
     """`torch.manual_seed` takes a millisecond to queue a seed for each kind of card not in use."""
-    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+    (torch if is_gpu(device) else torch.default_generator).manual_seed(seed)

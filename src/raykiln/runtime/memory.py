@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raykiln.runtime.devices import is_gpu
+
 _CACHE_LINE = 64
 
 
 def table_zeros(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """float32 zeros. On a CPU they come from NumPy, which asks Linux for huge pages."""
-    if device.type != "cpu":
+    if is_gpu(device):
         return torch.zeros(shape, device=device)
     size = 4 * math.prod(shape)
     raw = np.empty(size + _CACHE_LINE, np.uint8)

@@ -65,7 +65,7 @@ class Model(nn.Module, ABC):
 
 
 # `isinstance` cannot see for itself that a module has `field`, which PyTorch keeps in a dictionary.
-Volume.register(Model)
+Volume.register(Model)  # type: ignore[type-abstract]
 
 
 def whole_spans(count: int, device: torch.device) -> Tensor:
