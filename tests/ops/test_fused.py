@@ -100,7 +100,7 @@ def test_any_batch_and_any_weights_are_safe(compute, head, seed):
     model = random_model(head, bool(seed % 2), compute, batch=16)
     torch.manual_seed(seed)
     count = seed % 150
-    rays, _, *rest = random_batch(count)
+    rays, _, *rest, _ = random_batch(count)
     frames = torch.randint(-9, 9, (count,), dtype=torch.int32)
     batch = Batch(Rays(*map(spoil, rays)), frames, *map(spoil, rest)).to(compute.device)
     if seed % 3 == 0:

@@ -4,8 +4,9 @@ It fuses the other ops, and stops each ray at its surface. Its specification is 
 of `volume.marched.MarchedModel` over a `methods.ngp.field.GridField`. All is in local space.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -90,12 +91,21 @@ class Batch(NamedTuple):
     """(R, 3)"""
     weights: Tensor
     """(R,): the loss is the sum over rays of weight × the ray's loss."""
+    spans: Tensor | None = None
+    """(R, 2): the world distances between which each ray is traced. By default, all of it."""
 
-    def select(self, index: slice) -> "Batch":
-        return Batch(self.rays.select(index), *(tensor[index] for tensor in self[1:]))
+    def map(self, change: Callable[..., Tensor], *others: "Batch") -> "Batch":
+        """`change` takes each tensor, and the same one of each of `others`."""
+        rays = map(change, self.rays, *(other.rays for other in others))
+        columns = zip(self[1:], *(other[1:] for other in others), strict=True)
+        rest: list[Any] = [None if same[0] is None else change(*same) for same in columns]
+        return Batch(Rays(*rays), *rest)
+
+    def select(self, index: slice | Tensor) -> "Batch":
+        return self.map(lambda tensor: tensor[index])
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.rays.to(device), *(tensor.to(device) for tensor in self[1:]))
+        return self.map(lambda tensor: tensor.to(device))
 
 
 class Gradients(NamedTuple):

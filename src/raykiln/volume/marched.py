@@ -16,7 +16,7 @@ from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import Compute
 from raykiln.volume import losses
 from raykiln.volume.field import Field
-from raykiln.volume.model import whole_spans
+from raykiln.volume.model import spans_of
 from raykiln.volume.occupancy import Occupancy
 from raykiln.volume.recipe import Recipe
 from raykiln.volume.trainable import TABLE, BatchLoss, TrainableModel
@@ -143,7 +143,7 @@ class MarchedModel(TrainableModel):
 
     def loss(self, batch: Batch) -> BatchLoss:
         learning = self.recipe.learning
-        spans = whole_spans(len(batch.jitter), self.compute.device)
+        spans = spans_of(batch)
         shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.training_plan)
         # Summing each sample's lead over the background also accounts for the light left over.
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])

@@ -4,13 +4,12 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raykiln.geometry.camera import Rays
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.optim.groups import copied
 from raykiln.protocols import MethodState, Round, RoundResult
@@ -20,7 +19,9 @@ from raykiln.runtime.faults import Uploader, shrinking
 from raykiln.runtime.ranks import Ranks
 from raykiln.runtime.threads import run_beside
 from raykiln.sampling.rays import Draw, RaySampler
+from raykiln.sampling.sightlines import Sightlines
 from raykiln.volume.exchange import sum_gradients
+from raykiln.volume.model import spans_of
 from raykiln.volume.trainable import TrainableModel
 
 M = TypeVar("M", bound=TrainableModel)
@@ -28,6 +29,15 @@ M = TypeVar("M", bound=TrainableModel)
 _WARM_UP_RAYS = 64
 _PREVIEW_ROUNDS = 8
 """A preview has no more rays than this many rounds, so that a slow model gets a small one."""
+_SIGHTLINE_FRACTION = 0.3
+"""Sightlines for each ray of a photo, at first."""
+_SIGHTLINE_STEPS = 300
+"""They thin out after about this many steps, once the surfaces are in place."""
+
+
+class Step(NamedTuple):
+    photos: Batch
+    sightlines: Batch | None
 
 
 def state_of(model: TrainableModel, design: dict[str, Any]) -> MethodState:
@@ -45,7 +55,12 @@ def with_weights(model: M, state: MethodState) -> M:
 
 class RayMethod:
     def __init__(
-        self, model: TrainableModel, sampler: RaySampler, state: MethodState, ranks: Ranks
+        self,
+        model: TrainableModel,
+        sampler: RaySampler,
+        state: MethodState,
+        ranks: Ranks,
+        sightlines: Sightlines | None = None,
     ) -> None:
         """`model` already has the weights of `state`."""
         self.model = model
@@ -53,6 +68,7 @@ class RayMethod:
         self.steps_per_round = model.steps_per_round
         self._design = state.design
         self._ranks = ranks
+        self._sightlines = sightlines
         self._upload = Uploader(model.compute.device)
         self._most_rays = sys.maxsize
         """In this rank's part of a step. It falls when memory runs out."""
@@ -81,15 +97,24 @@ class RayMethod:
         draw = self.sampler.draw(round_number, 1, _WARM_UP_RAYS, np.random.default_rng(0))
         self.model.warm_up(draw.batch.to(self.model.compute.device))
 
-    def begin_round(self, this: Round) -> Iterator[Batch]:
+    def begin_round(self, this: Round) -> Iterator[Step]:
         rays = min(math.ceil(self.model.rays_per_step / self._ranks.count), self._most_rays)
         self._draw = self._draw_rays(this, rays)
         self._errors = []
         self._sample_counts = []
         self._rays_traced = 0
-        drawn = self._draw.batch
-        batch = Batch(Rays(*map(self._upload, drawn.rays)), *map(self._upload, drawn[1:]))
-        return (batch.select(slice(n * rays, (n + 1) * rays)) for n in range(this.steps))
+        photos = self._by_step(self._draw.batch, this.steps)
+        if not self._sightlines:
+            return (Step(batch, None) for batch in photos)
+        fraction = _SIGHTLINE_FRACTION / (1 + this.first_step / _SIGHTLINE_STEPS)
+        count = math.ceil(fraction * rays) * this.steps
+        lines = self._sightlines.draw(count, 1 / (rays * self._ranks.count), this.own_random)
+        return map(Step, photos, self._by_step(lines, this.steps))
+
+    def _by_step(self, drawn: Batch, steps: int) -> Iterator[Batch]:
+        batch = drawn.map(self._upload)
+        rays = len(batch.weights) // steps
+        return (batch.select(slice(n * rays, (n + 1) * rays)) for n in range(steps))
 
     def _draw_rays(self, this: Round, rays: int) -> Draw:
         """The host draws on one thread while the model begins its round on another."""
@@ -108,18 +133,21 @@ class RayMethod:
         begin()
         return draw()
 
-    def gradients(self, batch: Batch) -> Gradients:
+    def gradients(self, step: Step) -> Gradients:
         """If memory runs out, the first rays stand for them all: they are evenly spread."""
-        count = len(batch.weights)
+        count = len(step.photos.weights)
 
         def of_first(rays: int) -> Gradients:
-            part = batch.select(slice(rays))
+            part = step.photos.select(slice(rays))
             if rays < count:
                 part = part._replace(weights=part.weights * (count / rays))
+            if step.sightlines:
+                part = part._replace(spans=spans_of(part))
+                part = part.map(lambda *both: torch.cat(both), step.sightlines)
             return self.model.gradients(part)
 
         gradients, rays = shrinking(of_first, min(count, self._most_rays), "rays in a step")
-        errors = gradients.errors
+        errors = gradients.errors[:rays]
         if rays < count:
             self._most_rays = rays
             errors = torch.cat([errors, errors.mean().expand(count - rays)])

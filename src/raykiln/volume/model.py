@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from raykiln.geometry.bounds import cross_box
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.ops.fused import Batch
 from raykiln.protocols import Picture, SceneInfo, Traced, Volume
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import Chunks
@@ -66,6 +67,12 @@ class Model(nn.Module, ABC):
 
 # `isinstance` cannot see for itself that a module has `field`, which PyTorch keeps in a dictionary.
 Volume.register(Model)  # type: ignore[type-abstract]
+
+
+def spans_of(batch: Batch) -> Tensor:
+    if batch.spans is None:
+        return whole_spans(len(batch.jitter), batch.jitter.device)
+    return batch.spans
 
 
 def whole_spans(count: int, device: torch.device) -> Tensor:

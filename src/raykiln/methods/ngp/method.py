@@ -18,6 +18,7 @@ from raykiln.protocols import MethodState, Renderer, SceneInfo
 from raykiln.runtime.devices import Compute
 from raykiln.sampling.rays import RaySampler
 from raykiln.sampling.shards import open_ray_sampler
+from raykiln.sampling.sightlines import Sightlines
 from raykiln.volume.field import Field
 from raykiln.volume.hull import cells_in_view, find_hull
 from raykiln.volume.marched import MarchedModel
@@ -59,7 +60,11 @@ def create(job: Job[MarchedSettings], sampler: RaySampler, guide: Renderer | Non
 
 
 def resume(job: Job[MarchedSettings], sampler: RaySampler, state: MethodState) -> RayMethod:
-    return RayMethod(load(state, job.compute, job.field), sampler, state, job.ranks)
+    model = load(state, job.compute, job.field)
+    # The points of an isolated subject may lie on a background that was cut away.
+    has_points = state.scene_info.bounds.unbounded and len(job.scene.training_sightings()[0])
+    sightlines = Sightlines(job.scene) if has_points else None
+    return RayMethod(model, sampler, state, job.ranks, sightlines)
 
 
 def load(state: MethodState, compute: Compute, field: Field | None) -> MarchedModel:

@@ -10,7 +10,7 @@ from raykiln.ops.adam import scatter_adam
 from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
 from raykiln.protocols import Traced
 from raykiln.volume.marched import MarchedModel
-from raykiln.volume.model import whole_spans
+from raykiln.volume.model import spans_of
 from raykiln.volume.trainable import TABLE
 
 _HEADROOM = 3
@@ -38,7 +38,7 @@ class GridModel(MarchedModel):
         learning = self.recipe.learning
         return self._fast.gradients(
             batch._replace(rays=self._local(batch.rays)),
-            whole_spans(len(batch.jitter), self.compute.device),
+            spans_of(batch) / self.radius,
             *self.training_plan,
             Loss(learning.huber, self.distortion, learning.near_fade),
             learning.backward_share,
