@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from raykiln.api.demo import demo as demo
     from raykiln.api.doctor import doctor as doctor
     from raykiln.api.evaluate import evaluate as evaluate
+    from raykiln.api.export import export as export
     from raykiln.api.fewshot_eval import fewshot_eval as fewshot_eval
     from raykiln.api.fewshot_predict import fewshot_predict as fewshot_predict
     from raykiln.api.fewshot_train import fewshot_train as fewshot_train
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, since they bring PyTorch with them.
 _VERBS = (
-    "bake compress demo doctor evaluate fewshot_eval fewshot_predict fewshot_train gen_tasks "
-    "inspect load mesh poses render train tune view"
+    "bake compress demo doctor evaluate export fewshot_eval fewshot_predict fewshot_train "
+    "gen_tasks inspect load mesh poses render train tune view"
 )
 _HOMES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},

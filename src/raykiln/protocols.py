@@ -130,8 +130,8 @@ class Renderer(Protocol):
 class Croppable(Renderer, Protocol):
     """A model that can leave out all that is outside a box."""
 
-    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
-        """`box` is (2, 3): the low and the high corner, in the world."""
+    def cropped(self, box: UprightBox) -> "Croppable":
+        """The model itself is left as it is."""
 
 
 class RadianceField(Protocol):

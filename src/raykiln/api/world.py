@@ -18,7 +18,7 @@ class WorldRenderer:
 
     def __init__(self, model: Renderer) -> None:
         self.model = model
-        self.scene_info = _scene_info_in_world(model.scene_info)
+        self.scene_info = scene_info_in_world(model.scene_info)
 
     def render(self, camera: Camera) -> Picture:
         placement = self.model.scene_info.placement
@@ -44,7 +44,7 @@ def box_to_model(box: Sequence[float] | None, placement: Placement) -> Box | Non
     return (*low, *high)
 
 
-def _scene_info_in_world(scene_info: SceneInfo) -> SceneInfo:
+def scene_info_in_world(scene_info: SceneInfo) -> SceneInfo:
     placement = scene_info.placement
     subject = scene_info.subject
     if subject:

@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "Train a radiance field, or resume a run.",
     "eval": "Score a run or an octree on held-out views.",
     "render": "Render pictures or a video.",
+    "export": "Write splats as a file, or as a page to share.",
     "bake": "Turn a run into a real-time octree.",
     "tune": "Optimise an octree against the training views.",
     "compress": "Prune and quantise an octree.",

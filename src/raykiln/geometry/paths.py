@@ -138,6 +138,17 @@ def spread_out(
     return [cameras[number] for number in chosen], np.array(rows)[:, chosen]
 
 
+def thumbnails(cameras: Sequence[Camera], most: int, pixels: int) -> list[Camera]:
+    """Up to `most` cameras from all over the list, each shrunk to at most about `pixels`."""
+    chosen = cameras[:: math.ceil(len(cameras) / most)]
+    return [shrunk(camera, pixels) for camera in chosen]
+
+
+def shrunk(camera: Camera, pixels: int) -> Camera:
+    scale = min(math.sqrt(pixels / (camera.width * camera.height)), 1)
+    return camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+
+
 def tour(cameras: Sequence[Camera], count: int) -> list[Camera]:
     """A short, smooth route through up to 24 well-spread cameras, whatever their order."""
     like, (stops, distances) = typical(cameras), spread_out(cameras, _TOUR_STOPS)

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from raykiln.geometry.bounds import Bounds, Vector, as_vector
 
+_GROUND_THICKNESS = 0.02
+"""Of the longest side."""
+
 
 @dataclass(frozen=True)
 class UprightBox:
@@ -34,6 +37,12 @@ class UprightBox:
         """The same box, along the world's own axes."""
         return cls.between(np.array(bounds.low), np.array(bounds.high), np.eye(3))
 
+    @classmethod
+    def around(cls, points: np.ndarray, axes: np.ndarray, outliers: float = 0.0) -> Self:
+        """Along the rows of `axes`. It leaves out that fraction of the points at each face."""
+        low, high = np.quantile(points @ axes.T, (outliers, 1 - outliers), axis=0)
+        return cls.between(low, high, axes)
+
     def corners(self) -> np.ndarray:
         """(8, 3), in the world."""
         signs = np.array(list(product((-0.5, 0.5), repeat=3)))
@@ -43,6 +52,16 @@ class UprightBox:
         """bool (N,) for world points (N, 3)."""
         local = (points - self.centre) @ np.array(self.axes).T
         return (2 * np.abs(local) <= self.size).all(1)
+
+    def above_ground(self) -> Self:
+        """Less the sliver at the bottom that holds the ground's own surface, if it has one."""
+        if not self.on_ground:
+            return self
+        axes = np.array(self.axes)
+        low = axes @ self.centre - np.divide(self.size, 2)
+        high = low + self.size
+        low[2] += min(_GROUND_THICKNESS * max(self.size), self.size[2] / 4)
+        return self.between(low, high, axes)
 
     def bounds(self) -> Bounds:
         """The smallest box along the world's axes that holds this one."""

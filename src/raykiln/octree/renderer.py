@@ -1,5 +1,6 @@
 """An octree as a Renderer."""
 
+import copy
 import functools
 import math
 from pathlib import Path
@@ -10,6 +11,8 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.geometry.lenses import Lens
+from raykiln.geometry.upright_box import UprightBox
+from raykiln.octree.leaves import leaf_centres
 from raykiln.octree.npz import read_octree
 from raykiln.octree.panorama import look_up
 from raykiln.octree.tree import Octree
@@ -100,6 +103,17 @@ class OctreeRenderer:
             pixels[3] = 1
         planes = planes.cpu()
         return Picture(planes[:3].permute(1, 2, 0).numpy(), planes[3].numpy(), planes[4].numpy())
+
+    def cropped(self, box: UprightBox) -> "OctreeRenderer":
+        """Only the leaves whose centres are in the box, and no panorama."""
+        tree = self.tensors
+        scale, offset = tree.placement.cpu()
+        centres = (leaf_centres(tree.cells.cpu(), len(tree.density)) - offset) / scale
+        is_inside = torch.from_numpy(box.contains(centres.numpy())).to(tree.density.device)
+        cropped = copy.copy(self)
+        cropped.tensors = tree._replace(density=tree.density * is_inside)
+        cropped._panorama = None
+        return cropped
 
 
 def open_octree(path: Path, compute: Compute) -> OctreeRenderer:

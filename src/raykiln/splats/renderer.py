@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.ops import splat
 from raykiln.ops import splat_records as at
 from raykiln.protocols import Picture
@@ -70,13 +70,13 @@ class SplatRenderer:
         degree = self.scene.splats.sh_degree
         return self._rasteriser.picture(self._rows, self._harmonics, degree, camera)
 
-    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
+    def cropped(self, box: UprightBox) -> "SplatRenderer":
         """Only the splats whose centres are in the box."""
-        means = self._rows[:, at.MEAN : at.MEAN + 3]
-        low, high = means.new_tensor(box)
-        inside = ((means >= low) & (means <= high)).all(1)
-        degree = self.scene.splats.sh_degree
-        return self._rasteriser.picture(self._rows[inside], self._harmonics[inside], degree, camera)
+        return self.select(torch.from_numpy(box.contains(self.scene.splats.means.cpu().numpy())))
+
+    def select(self, index: Tensor) -> "SplatRenderer":
+        splats = self.scene.splats.select(index)
+        return SplatRenderer(SplatScene(splats, self.scene_info), self.compute)
 
     def importance(self, cameras: Sequence[Camera]) -> Tensor:
         """(N,), on the host: each splat's blend weight, summed over the pixels of these views."""

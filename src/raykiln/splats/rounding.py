@@ -30,7 +30,7 @@ class Rounding:
         log_area = splats.log_scales.sum(1) - splats.log_scales.amin(1)
         return cls(splats.opacity_logits.sigmoid() * log_area.clamp(-60, 60).exp())
 
-    def select(self, index: Tensor) -> Self:
+    def select(self, index: Tensor | slice) -> Self:
         return dataclasses.replace(self, importance=self.importance[index])
 
     def relative_importance(self) -> Tensor:

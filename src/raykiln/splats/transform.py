@@ -1,6 +1,7 @@
 """Moving splats rigidly, which turns their shapes and their view-dependent colours too."""
 
 import dataclasses
+import math
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from raykiln.geometry.harmonics import sh_basis
+from raykiln.geometry.placement import Placement
 from raykiln.geometry.splines import quaternion_of
 from raykiln.splats.gaussians import Splats
 
@@ -25,6 +27,13 @@ def moved(splats: Splats, new_from_old: np.ndarray) -> Splats:
         rotations=splats.rotations @ _left_product(quaternion_of(rotation)).T,
         sh=sh_rotation(rotation, splats.sh.shape[1]) @ splats.sh,
     )
+
+
+def placed(splats: Splats, placement: Placement) -> Splats:
+    """From model space to the data set's world."""
+    means = torch.from_numpy(placement.to_world(splats.means.cpu().numpy())).to(splats.means)
+    log_scales = splats.log_scales + math.log(placement.unit)
+    return dataclasses.replace(splats, means=means, log_scales=log_scales)
 
 
 def sh_rotation(rotation: np.ndarray, terms: int) -> Tensor:

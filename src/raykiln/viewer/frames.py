@@ -1,21 +1,17 @@
 """A frame that the page asks for: checked, rendered and encoded."""
 
 import io
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, cast, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
-from raykiln.geometry.bounds import Vector, as_vector, cross_box
-from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.bounds import Vector, as_vector
+from raykiln.geometry.camera import Camera
 from raykiln.geometry.upright_box import UprightBox
-from raykiln.protocols import Picture, Renderer, Traced
-from raykiln.runtime.devices import Compute
-from raykiln.splats.gaussians import SplatScene
-from raykiln.splats.renderer import SplatRenderer
+from raykiln.protocols import Croppable, Picture, Renderer
 
 MAX_SIDE = 8192
 MAX_PIXELS = 1 << 20
@@ -26,18 +22,6 @@ _DEPTH_RAMP = np.array(
     [(1, 0.93, 0.62), (0.98, 0.55, 0.2), (0.78, 0.2, 0.38), (0.36, 0.11, 0.5), (0.06, 0.05, 0.2)],
     np.float32,
 )
-
-
-@runtime_checkable
-class _Splatted(Protocol):
-    compute: Compute
-
-    @property
-    def scene(self) -> SplatScene: ...
-
-
-class _Marched(Protocol):
-    def trace(self, rays: Rays, near: Tensor | None, far: Tensor | None) -> Traced: ...
 
 
 @dataclass(frozen=True)
@@ -105,25 +89,8 @@ def _camera(value: dict[str, Any]) -> Camera:
 def render_frame(model: Renderer, request: FrameRequest) -> Picture:
     if request.crop is None:
         return model.render(request.camera)
-    if isinstance(model, _Splatted):
-        return _render_splats_within(model, request.camera, request.crop)
-    return _march_within(cast(_Marched, model), request.camera, request.crop)
-
-
-def _render_splats_within(model: _Splatted, camera: Camera, box: UprightBox) -> Picture:
-    scene = model.scene
-    is_inside = box.contains(scene.splats.means.cpu().numpy())
-    cropped = replace(scene, splats=scene.splats.select(torch.from_numpy(is_inside)))
-    return SplatRenderer(cropped, model.compute).render(camera)
-
-
-def _march_within(model: _Marched, camera: Camera, box: UprightBox) -> Picture:
-    rays = camera.rays()
-    axes, centre, size = map(rays.origins.new_tensor, (box.axes, box.centre, box.size))
-    origins_in_box = (rays.origins - centre) @ axes.T
-    enter, leave = cross_box(origins_in_box, rays.directions @ axes.T, -size / 2, size / 2)
-    traced = model.trace(rays, enter, leave.maximum(enter))
-    return Picture.from_traced(traced, camera, rays.directions.to(traced.colour.device))
+    assert isinstance(model, Croppable)
+    return model.cropped(request.crop).render(request.camera)
 
 
 def encode_frame(picture: Picture, request: FrameRequest) -> bytes:

@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raykiln.geometry.bounds import cross_box
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.ops.fused import Batch
 from raykiln.protocols import Picture, SceneInfo, Traced, Volume
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import Chunks
+from raykiln.volume.cropped import CroppedVolume
 from raykiln.volume.field import Field
 
 
@@ -58,11 +58,8 @@ class Model(nn.Module, ABC):
         rays = camera.rays(self.compute.device)
         return Picture.from_traced(self.trace(rays), camera, rays.directions)
 
-    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
-        rays = camera.rays(self.compute.device)
-        enter, leave = cross_box(*rays, *rays.origins.new_tensor(box))
-        traced = self.trace(rays, enter, leave.maximum(enter))
-        return Picture.from_traced(traced, camera, rays.directions)
+    def cropped(self, box: UprightBox) -> CroppedVolume:
+        return CroppedVolume(self, box)
 
 
 # `isinstance` cannot see for itself that a module has `field`, which PyTorch keeps in a dictionary.

@@ -1,8 +1,7 @@
 """Splats in training, as something to render or export."""
 
-import numpy as np
-
 from raykiln.geometry.camera import Camera
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import Picture, SceneInfo
 from raykiln.runtime.devices import Compute
@@ -27,8 +26,8 @@ class GrowingSplats:
         values = self.group.values
         return self.rasteriser.picture(values["rows"], values["harmonics"], self.degree, camera)
 
-    def render_cropped(self, camera: Camera, box: np.ndarray) -> Picture:
-        return self.finished().render_cropped(camera, box)
+    def cropped(self, box: UprightBox) -> SplatRenderer:
+        return self.finished().cropped(box)
 
     def finished(self) -> SplatRenderer:
         """A copy of the splats as they are now."""

@@ -24,6 +24,8 @@ from raykiln.splats.transform import moved
 class Format(NamedTuple):
     encode: Callable[[Contents, Rounding], bytes]
     up: Vector
+    is_entropy_coded: bool = False
+    """Whether coarser rounding makes the file smaller."""
 
 
 _MINUS_Y = (0.0, -1.0, 0.0)
@@ -31,9 +33,9 @@ _PLUS_Y = (0.0, 1.0, 0.0)
 FORMATS = {
     ".compressed.ply": Format(compressed_ply.encode_compressed_ply, _MINUS_Y),
     ".ply": Format(ply.encode_ply, _MINUS_Y),
-    ".spz": Format(spz.encode_spz, _PLUS_Y),
+    ".spz": Format(spz.encode_spz, _PLUS_Y, is_entropy_coded=True),
     ".splat": Format(dot_splat.encode_dot_splat, _MINUS_Y),
-    ".sog": Format(encode_sog, _MINUS_Y),
+    ".sog": Format(encode_sog, _MINUS_Y, is_entropy_coded=True),
     ".glb": Format(gltf.encode_gltf, _PLUS_Y),
 }
 _SIGNATURES = {
