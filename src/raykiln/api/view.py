@@ -98,7 +98,7 @@ def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) 
     if is_splat_file(path):
         return _serve(splat_site(path, read_splats(path)), settings, on_ready)
     model = load_model(path, device=settings.device)
-    progress = SavedRun(RunFolder(path)).progress
+    progress = SavedRun.read(RunFolder(path)).progress
     if scene := getattr(model, "scene", None):
         site = splat_site(path, scene, status=saved_status(path, progress).to_json())
         return _serve(site, settings, on_ready)

@@ -7,7 +7,7 @@ import {
 
 const DEFAULT_FOV = 40;
 const WIDEST_FIRST_FOV = 55;
-const NO_PLACEMENT = { origin: [0, 0, 0], unit: 1 };
+export const NO_PLACEMENT = { origin: [0, 0, 0], unit: 1 };
 
 const isVector = (value) => value.length === 3 && value.every(Number.isFinite);
 
@@ -18,12 +18,14 @@ export function isCamera({ world_from_camera: pose, width, height, fx, fy }) {
   return isPose && [width, height, fx, fy].every((value) => value > 0);
 }
 
-export const isSubject = ({ centre, size, axes }) =>
-  [centre, size, axes[0], axes[1], axes[2]].every(isVector);
+const isSubject = ({ centre, size, axes }) => [centre, size, axes[0], axes[1], axes[2]].every(isVector);
+const isPlacement = ({ origin, unit }) => isVector(origin) && Number.isFinite(unit) && unit > 0;
 
-export const isSceneInfo = ({ bounds, up, cameras, subject }) =>
-  [bounds.low, bounds.high, up].every(isVector) && length(up) > 0 &&
-  cameras.every(isCamera) && (!subject || isSubject(subject));
+export const isCapture = ({ cameras, subject, placement }) =>
+  cameras.every(isCamera) && (!subject || isSubject(subject)) && (!placement || isPlacement(placement));
+
+export const isSceneInfo = ({ bounds, up, ...capture }) =>
+  [bounds.low, bounds.high, up].every(isVector) && length(up) > 0 && isCapture(capture);
 
 /** From a SceneInfo as Python writes it. */
 export function stageOf({ bounds: { low, high }, up, cameras, subject, placement }) {

@@ -102,11 +102,12 @@ export class Npz {
     return decode(key, bytes, kinds, shape);
   }
 
-  /** Floats as the bits of float16, which is how the GPU gets them. */
-  async halves(key, wanted) {
+  /** Floats as the bits of float16, which is how the GPU gets them. `gainAt(index)` scales wider ones. */
+  async halves(key, wanted, gainAt = () => 1) {
     const { values, shape, isHalf } = await this.read(key, "f", wanted);
     if (isHalf) return { values, shape };
-    return { values: new Uint16Array(values.length).map((_, i) => numberToHalf(values[i])), shape };
+    const halves = new Uint16Array(values.length).map((_, at) => numberToHalf(values[at] * gainAt(at)));
+    return { values: halves, shape };
   }
 
   /** A short list of finite numbers. */

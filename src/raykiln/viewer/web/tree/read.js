@@ -5,8 +5,8 @@
 // A plain tree is thus a compressed one with nothing quantised.
 
 import { Damaged } from "../problem.js";
-import { isCamera, isSubject } from "../stage.js";
-import { length, range } from "../vector.js";
+import { NO_PLACEMENT, isCamera, isCapture } from "../stage.js";
+import { add, length, multiply, range, scale } from "../vector.js";
 import { fault } from "./npz.js";
 
 const FORMAT_VERSION = 1;
@@ -25,15 +25,17 @@ export async function readTree(npz) {
   }
   const child = await npz.read("child", "iu", [null, ...CUBE]);
   const format = await readFormat(npz);
-  const placement = await readPlacement(npz);
+  const capture = await readCapture(npz);
+  const placement = capture.placement ?? NO_PLACEMENT;
+  const cube = await readCube(npz, placement);
   const readColumns = npz.has("quant_colors") ? readCompressed : readPlain;
   return {
     child: withoutBigInts(child.values),
     ...format,
-    ...placement,
-    ...(await readColumns(npz, child.shape, format.terms)),
+    ...cube,
+    ...(await readColumns(npz, child.shape, format.terms, placement.unit)),
     panorama: npz.has("panorama") ? await readPanorama(npz) : null,
-    sceneInfo: await readSceneInfo(npz, placement),
+    sceneInfo: { bounds: boundsOf(cube), up: await readUp(npz), ...capture },
   };
 }
 
@@ -53,26 +55,28 @@ async function readFormat(npz) {
   return { format, basis, terms, lobes };
 }
 
-async function readPlacement(npz) {
+/** The map from model space to the unit cube. The file's keys, like its densities, are the world's. */
+async function readCube(npz, { origin, unit }) {
   const isLegacy = npz.has("invradius") && !npz.has("invradius3");
   const key = isLegacy ? "invradius" : "invradius3";
   const [x, y = x, z = x] = await npz.numbers(key, isLegacy ? [] : [3]);
   if (Math.min(x, y, z) <= 1e-12) throw fault(key, "must be positive");
-  return { scale: [x, y, z], offset: await npz.numbers("offset", [3]) };
+  const offset = await npz.numbers("offset", [3]);
+  return { scale: scale([x, y, z], unit), offset: add(offset, multiply([x, y, z], origin)) };
 }
 
 /** A cell's word is values[first + cell * stride]. It is a float16 unless `rows` bounds it. */
 const column = (key, values, first, stride, rows = null) => ({ key, values, first, stride, rows });
 
-async function readPlain(npz, cells, terms) {
+async function readPlain(npz, cells, terms, unit) {
   const width = 3 * terms + 1;
-  const { values } = await npz.halves("data", [...cells, width]);
+  const { values } = await npz.halves("data", [...cells, width], (at) => ((at + 1) % width ? 1 : unit));
   const colours = range(terms).flatMap((term) => range(3).map((channel) => channel * terms + term));
   const columns = [width - 1, ...colours].map((first) => column("data", values, first, width));
   return { columns, retained: terms, codebook: null };
 }
 
-async function readCompressed(npz, cells, terms) {
+async function readCompressed(npz, cells, terms, unit) {
   const count = cells[0] * 8;
   const codebook = await npz.halves("quant_colors", [null, null, 3]);
   const [quantised, rows] = codebook.shape;
@@ -80,7 +84,7 @@ async function readCompressed(npz, cells, terms) {
     throw fault("quant_colors", `must have 1 to ${terms} codebooks of 1 to 65536 rows`);
   }
   const retained = terms - quantised;
-  const columns = [column("sigma", (await npz.halves("sigma", cells)).values, 0, 1)];
+  const columns = [column("sigma", (await npz.halves("sigma", cells, () => unit)).values, 0, 1)];
   if (retained) {
     const { values } = await npz.halves("data_retained", [retained, ...cells, 3]);
     const firsts = range(retained).flatMap((term) => range(3).map((rgb) => term * count * 3 + rgb));
@@ -98,21 +102,24 @@ async function readPanorama(npz) {
   return { pixels: values, width, height, sphere: await npz.numbers("panorama_sphere", [4]) };
 }
 
-/** A SceneInfo as Python writes it, with the tree's own box. */
-async function readSceneInfo(npz, { scale, offset }) {
-  const corner = (side) => scale.map((_, axis) => (side - offset[axis]) / scale[axis]);
-  const up = npz.has("up") ? await npz.numbers("up", [3]) : [0, 0, 1];
-  if (!length(up)) throw fault("up", "has no length");
-  return { bounds: { low: corner(0), high: corner(1) }, up, ...(await readCapture(npz)) };
+function boundsOf(cube) {
+  const corner = (side) => range(3).map((axis) => (side - cube.offset[axis]) / cube.scale[axis]);
+  return { low: corner(0), high: corner(1) };
 }
 
-/** {cameras, subject}, as far as the file knows them. */
+async function readUp(npz) {
+  const up = npz.has("up") ? await npz.numbers("up", [3]) : [0, 0, 1];
+  if (!length(up)) throw fault("up", "has no length");
+  return up;
+}
+
+/** {cameras, subject, placement}, as far as the file knows them. */
 async function readCapture(npz) {
   if (npz.has("staging")) {
     const { values } = await npz.read("staging", "u", [null]);
     try {
-      const { cameras, subject } = JSON.parse(new TextDecoder().decode(values));
-      if (cameras.every(isCamera) && (!subject || isSubject(subject))) return { cameras, subject };
+      const { cameras, subject, placement } = JSON.parse(new TextDecoder().decode(values));
+      if (isCapture({ cameras, subject, placement })) return { cameras, subject, placement };
     } catch {
       // reported below
     }
