@@ -21,18 +21,22 @@ Size = tuple[int, int]
 """Width, height."""
 
 MAX_PIXELS = 150_000_000
-HEIF_SUFFIXES = (".heic", ".heif")
+HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".tga"),
-    *(".ppm", ".pgm", ".pnm", ".jfif", ".jpe", ".avif", *HEIF_SUFFIXES),
+    *(".ppm", ".pgm", ".pnm", ".jfif", ".jpe", ".mpo", ".avif", *HEIF_SUFFIXES),
 )
 """In order of preference, for a name that has none."""
-_HDR_SUFFIXES = (".exr", ".hdr", ".pfm")
+_HDR_SUFFIXES = (".exr", ".hdr", ".pfm", ".rgbe")
 _RAW_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef"),
-    *(".srw", ".3fr", ".iiq", ".gpr", ".raw"),
+    *(".srw", ".3fr", ".iiq", ".gpr", ".raw", ".x3f", ".mrw", ".erf", ".rwl", ".sr2", ".fff"),
 )
-UNREAD_SUFFIXES = (*_HDR_SUFFIXES, *_RAW_SUFFIXES, ".jxl", ".jp2", ".psd", ".insp", ".npy")
+UNREAD_SUFFIXES = (
+    *_HDR_SUFFIXES,
+    *_RAW_SUFFIXES,
+    *(".jxl", ".jxr", ".jp2", ".j2k", ".psd", ".xcf", ".dpx", ".dds", ".qoi", ".insp", ".npy"),
+)
 """Of pictures that people have, and that must be converted first."""
 
 # Named, because Pillow's other plugins include one that hands the file to Ghostscript.

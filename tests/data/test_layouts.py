@@ -1,6 +1,7 @@
 """Files and folders as people arrange them."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -91,6 +92,37 @@ def test_a_file_that_is_there_is_not_called_missing(tmp_path, replace, cause):
         read(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("replace", "cause"),
+    [
+        (lambda path: path.with_suffix(".tar.gz").touch(), "images.tar.gz is an archive"),
+        (lambda path: path.symlink_to("/gone/photos"), "images is a link to /gone/photos"),
+    ],
+)
+def test_what_stands_in_place_of_the_images_is_named(tmp_path, replace, cause):
+    shutil.rmtree(write_transforms(tmp_path) / "images")
+    replace(tmp_path / "images")
+    with pytest.raises(RaykilnError, match=f"can be used. .*{cause}"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("transforms (1).json", r"If transforms \(1\).json holds the poses, rename it"),
+        ("transforms.json.txt", "If transforms.json.txt holds the poses, rename it"),
+        ("sparse.zip", "sparse.zip is an archive"),
+        ("sparse/0/project.ini", "sparse is there, but it holds no cameras.bin"),
+    ],
+)
+def test_poses_that_are_nearly_there_are_named(tmp_path, name, cause):
+    write_images(tmp_path / "images")
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).touch()
+    with pytest.raises(RaykilnError, match=f"{cause}.* finds the poses of bare photos"):
+        read(tmp_path)
+
+
 def test_a_listed_exr_is_named_or_its_converted_copy_is_used(tmp_path):
     write_transforms(tmp_path, json.loads(json.dumps(transforms_document()).replace("png", "exr")))
     (tmp_path / "images/p0.exr").touch()
@@ -138,6 +170,14 @@ def test_cameras_that_face_away_are_turned_round(tmp_path, evidence):
     scene = read(tmp_path)
     assert_same_rays(cameras_of(scene), ring())
     assert any("face away" in note for note in scene.assumptions)
+
+
+def test_a_capture_split_into_blenders_files_keeps_its_points_and_its_up(tmp_path):
+    write_points(tmp_path / "cloud.ply", POINTS)
+    document = transforms_document(ply_file_path="cloud.ply", up=[0, 1, 0])
+    scene = read(write_transforms(tmp_path, document, "transforms_train.json"))
+    np.testing.assert_allclose(scene.points, POINTS, atol=1e-6)
+    assert scene.up == (0, 1, 0)
 
 
 def test_cameras_that_may_look_outward_are_left_with_a_note(tmp_path):

@@ -69,6 +69,13 @@ def test_every_kind_of_pixel(tmp_path, name):
     assert wrong.mean() <= (0.003 if is_approximate else 0)
 
 
+def test_a_wholly_transparent_mask(tmp_path):
+    rgba(255, 0 * DISC).save(tmp_path / "blank.png")
+    assert not read_mask(tmp_path / "blank.png", (128, 96)).any()
+    rgba(DISC[..., None] * 255, 0 * DISC).save(tmp_path / "unset.png")
+    np.testing.assert_array_equal(read_mask(tmp_path / "unset.png", (128, 96)), DISC)
+
+
 def test_a_sixteen_bit_colour_png(tmp_path):
     def chunk(kind, data):
         return (
@@ -111,6 +118,7 @@ def write_masks(root, pattern, kept=KEPT, count=COUNT):
         "images/masks/{}.png",
         "images/{}.png.mask.png",
         "images/{}_mask.png",
+        "masks/mask.png",
     ],
 )
 def test_every_name_and_place(tmp_path, pattern):
@@ -119,6 +127,21 @@ def test_every_name_and_place(tmp_path, pattern):
     for frame in scene.frames:
         np.testing.assert_array_equal(frame.kept_pixels(), KEPT)
     assert not any("mask" in note for note in scene.assumptions)
+
+
+def test_one_mask_for_all_yields_to_a_photos_own_and_to_the_listing(tmp_path):
+    write_masks(tmp_path, "masks/mask.png")
+    write_masks(tmp_path, "masks/{}.png", ~KEPT, count=1)
+    assert [frame.mask.name for frame in read(tmp_path).frames[:2]] == ["p0.png", "mask.png"]
+    document = transforms_document()
+    document["frames"][2]["mask_path"] = "masks/mask.png"
+    frames = read(write_transforms(tmp_path, document)).frames
+    assert [frame.name for frame in frames if frame.mask] == ["p0", "p2"]
+
+
+def test_masks_that_are_still_packed_get_a_note(tmp_path):
+    (write_transforms(tmp_path) / "masks.zip").touch()
+    assert any("masks.zip is an archive" in note for note in read(tmp_path).assumptions)
 
 
 def test_masks_among_photos_are_not_photos(tmp_path):
@@ -131,6 +154,7 @@ def test_masks_among_photos_are_not_photos(tmp_path):
     ("pattern", "kept", "count", "said"),
     [
         ("masks/other_{}.png", KEPT, COUNT, "is used as a mask. The first is other_p0.png"),
+        ("sky_masks/{}.png", KEPT, COUNT, "sky_masks is not used. If its masks are black"),
         ("masks/{}.png", KEPT, 4, "5 of 9 images have no mask"),
         ("masks/{}.png", (X[:32, :48] < 2), COUNT, "keep only about 4.2% of the pixels"),
     ],

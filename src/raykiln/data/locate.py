@@ -1,11 +1,12 @@
 """From the path that a user gives to a data set's folder and format."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from raykiln.data.formats import colmap, idr, llff, nsvf, transforms
-from raykiln.data.formats.finder import Finder, list_images
+from raykiln.data.formats.finder import ARCHIVE_SUFFIXES, Finder, list_images, why_not_a_folder
 from raykiln.data.formats.listing import Listing
 from raykiln.errors import RaykilnError
 
@@ -28,6 +29,7 @@ FORMATS = {
 """In order of preference, for a folder that holds more than one."""
 
 _FORMAT_OF_SUFFIX = {".json": "transforms", ".npy": "llff", ".npz": "idr"}
+_LIKE_TRANSFORMS = re.compile(r"transform.*\.json", re.IGNORECASE)
 _MAX_SUBFOLDERS = 64
 
 
@@ -81,7 +83,7 @@ def locate(path: Path, wanted: str) -> Location:
 def _format_of_file(path: Path) -> dict[str, Path]:
     name = _FORMAT_OF_SUFFIX.get(path.suffix.lower())
     if name is None:
-        advice = "Unpack it first." if path.suffix.lower() in (".zip", ".gz", ".tar", ".7z") else ""
+        advice = "Unpack it first." if path.suffix.lower() in ARCHIVE_SUFFIXES else ""
         raise RaykilnError(
             f"{path} is not a data set's folder or a file of poses. "
             + (advice or "For a video, `raykiln poses` makes a data set.")
@@ -101,6 +103,19 @@ def _data_sets_within(path: Path) -> list[Path]:
     ]
 
 
+def _advice_on(finder: Finder) -> Iterator[str]:
+    """For a folder in which no format was found."""
+    entries = finder.entries(finder.root)
+    if misnamed := [path for path in entries if _LIKE_TRANSFORMS.search(path.name)]:
+        yield f"If {misnamed[0].name} holds the poses, rename it to transforms.json."
+    elif cause := next(filter(None, map(why_not_a_folder, entries)), None):
+        yield cause
+    elif sparse := finder.entry("sparse"):
+        yield f"{sparse} is there, but it holds no cameras.bin or cameras.txt."
+    if list_images(finder.root) or finder.numbered_folders():
+        yield "`raykiln poses` finds the poses of bare photos."
+
+
 def _choose(path: Path, finder: Finder, found: dict[str, Path], wanted: str) -> Location:
     if wanted in found:
         return Location(finder, wanted, found[wanted], [], path)
@@ -109,9 +124,8 @@ def _choose(path: Path, finder: Finder, found: dict[str, Path], wanted: str) -> 
         raise RaykilnError(f"{path} has no {FORMATS[wanted].marker}, for --format {wanted}.{holds}")
     if not found:
         markers = ", ".join(format.marker for format in FORMATS.values())
-        photos = list_images(path) or finder.numbered_folders()
-        advice = " `raykiln poses` finds the poses of bare photos." if photos else ""
-        raise RaykilnError(f"{path} is not a data set: it has none of {markers}.{advice}")
+        verdict = f"{path} is not a data set: it has none of {markers}."
+        raise RaykilnError(" ".join([verdict, *_advice_on(finder)]))
     name, *others = found
     notes = [f"Read as {name}. The folder also holds {' and '.join(others)}: see --format."]
     return Location(finder, name, found[name], notes if others else [], path)

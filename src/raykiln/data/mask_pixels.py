@@ -34,7 +34,8 @@ def _marks(file: Image.Image, path: Path) -> np.ndarray:
     rgba = np.asarray(file.convert("RGBA"))
     colour = _brightest_channel(rgba)
     alpha = rgba[..., 3]
-    if alpha.min() == alpha.max():
+    # Alpha that never varies says nothing, unless it is all that there is.
+    if alpha.min() == alpha.max() and (alpha.any() or colour.min() < colour.max()):
         return _above_black(colour if colour.any() else _low_bytes(path, colour), lossy)
     opaque = _above_black(alpha, lossy)
     # A cut-out photo has dark pixels too, so colour counts only if it is black and white.

@@ -1,7 +1,6 @@
 """Gives a data set's views their masks, and says where the masks are not what they should be."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 
@@ -20,29 +19,31 @@ _LITTLE_FRACTION = 0.05
 def with_found_masks(views: list[View], finder: Finder) -> tuple[list[View], list[str]]:
     """Gives each view that lists no mask the one named after its photo. Also returns notes."""
     masks = MaskFinder(finder)
-    photos = {view.image for view in views}
+    spoken_for = {path for view in views for path in (view.image, view.mask)}
     masked = []
     for view in views:
         found = None if view.mask else masks.find(view.image)
-        if found and found.path not in photos:
+        if found and found.path not in spoken_for:
             view = dataclasses.replace(
                 view, mask=found.path, mask_marks_ignored=found.marks_ignored
             )
         masked.append(view)
-    return masked, _notes(masked, masks.folders, finder)
+    return masked, _notes(masked, masks, finder)
 
 
-def _notes(views: list[View], folders: list[Path], finder: Finder) -> list[str]:
+def _notes(views: list[View], masks: MaskFinder, finder: Finder) -> list[str]:
     bare = [view.image for view in views if view.mask is None]
     if len(bare) < len(views):
         some = f"{len(bare)} of {len(views)} images have no mask, and are used whole"
         return [f"{some}. The first is {bare[0].name}."] if bare else []
-    return [
+    unused = [
         f"No file in {folder} is used as a mask. The first is {files[0].name}, and the mask of "
         f"{bare[0].name} should be an image called {bare[0].name}.png or {bare[0].stem}.png."
-        for folder in folders
+        for folder in masks.folders
         if (files := finder.entries(folder))
     ]
+    passed_over = masks.describe_passed_over()
+    return [*unused, passed_over] if passed_over else unused
 
 
 def masks_hide_backdrop(frames: list[Frame]) -> bool:

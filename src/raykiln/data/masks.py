@@ -1,17 +1,22 @@
 """Finds a photo's mask under the names, and in the places, that other tools use."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from raykiln.data.formats.finder import Finder, folded
+from raykiln.data.formats.finder import Finder, folded, why_not_a_folder
 from raykiln.images import is_image
 
 _MASK_FOLDER = re.compile(r"(?:(?P<photos>.+)[_-]|_)?masks?(?:_(?P<factor>[1-9]\d?))?")
 """masks, mask, masks_2; and images_masks, beside the folder images."""
 _MASK_STEM = re.compile(r"(?P<before>.+)[._-]mask|(?:dynamic_)?mask[_-](?P<after>.+)")
 """0.jpg.mask (RealityScan), 0_mask (Metashape), mask_0, and dynamic_mask_0 (instant-ngp)."""
+_SPEAKS_OF_MASKS = re.compile(r"(?:.*[^a-z])?masks?(?:[^a-z].*)?")
+"""sky_masks, fg_mask or masks.zip. The name does not tell which parts are to be ignored."""
+_FOR_ALL = "mask"
+"""In a folder of masks, the stem of one for every photo, as nerfstudio writes for a crop."""
 PHOTO_FOLDERS = ("images", "image", "photos", "frames", "input", "rgb")
 
 
@@ -44,14 +49,25 @@ class MaskFinder:
         self._indices: dict[Path, list[MaskIndex]] = {}
         self.folders: list[Path] = []
         """The folders of masks that were come across, whether or not a mask in them was used."""
+        self._passed_over: list[Path] = []
 
     def find(self, photo: Path) -> Mask | None:
         if photo.parent not in self._indices:
             self._indices[photo.parent] = self._indices_for(photo.parent)
-        for index in self._indices[photo.parent]:
-            if mask := index.get(folded(photo.name)) or index.get(folded(photo.stem)):
-                return mask
-        return None
+        indices = self._indices[photo.parent]
+        own = (index.get(folded(name)) for index in indices for name in (photo.name, photo.stem))
+        shared = (index.get(_FOR_ALL) for index in indices)
+        return next(filter(None, itertools.chain(own, shared)), None)
+
+    def describe_passed_over(self) -> str | None:
+        """A note on what seemed to hold masks, but has no name that `find` knows."""
+        if not self._passed_over:
+            return None
+        path = self._passed_over[0]
+        return why_not_a_folder(path) or (
+            f"{path} is not used. If its masks are black where the photos are to be ignored, "
+            "rename it to masks."
+        )
 
     def _indices_for(self, photo_folder: Path) -> list[MaskIndex]:
         """In order of preference: folders of masks, the nearest first; then the photos' own."""
@@ -86,7 +102,15 @@ class MaskFinder:
             match = _MASK_FOLDER.fullmatch(folded(path.name))
             if match and match["photos"] in (None, *map(folded, below[:1])) and path.is_dir():
                 found.append((int(match["factor"] or 1), path))
+            elif _may_hold_masks(path) and path.name not in below[:1]:
+                self._passed_over.append(path)
         return [path for _, path in sorted(found)]
+
+
+def _may_hold_masks(path: Path) -> bool:
+    if is_image(path) or not _SPEAKS_OF_MASKS.fullmatch(folded(path.name)):
+        return False
+    return path.is_dir() or why_not_a_folder(path) is not None
 
 
 def _photo_named_by(path: Path) -> str | None:

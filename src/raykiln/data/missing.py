@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from raykiln.data.formats.finder import Finder, UnusableFinder, folded
+from raykiln.data.formats.finder import Finder, UnusableFinder, folded, why_not_a_folder
 from raykiln.data.formats.listing import Listing, View
+from raykiln.data.masks import PHOTO_FOLDERS
 from raykiln.errors import RaykilnError
 from raykiln.images import unusable_reason
 
@@ -41,9 +42,18 @@ def unusable_files(views: Sequence[View], finder: Finder) -> list[str]:
     return [reason for path in paths if path and (reason := unusable_reason(path))]
 
 
+def _unusable_folders(views: Sequence[View], finder: Finder) -> list[str]:
+    """A sentence for each archive or broken link that is named as the photos' folder would be."""
+    names = {*PHOTO_FOLDERS, *folded(views[0].listed).replace("\\", "/").split("/")[:-1]}
+    paths = [
+        path for path in finder.entries(finder.root) if folded(path.name).split(".")[0] in names
+    ]
+    return list(filter(None, map(why_not_a_folder, paths)))
+
+
 def no_images_error(listing: Listing, finder: Finder) -> RaykilnError:
     lists = f"None of the {len(listing.views)} images that {listing.source} lists"
-    if reasons := unusable_files(listing.views, finder):
+    if reasons := unusable_files(listing.views, finder) or _unusable_folders(listing.views, finder):
         return RaykilnError(f"{lists} can be used. {reasons[0]}")
     return RaykilnError(
         f"{lists} is there. The first, {listing.views[0].listed!r}, was looked for in "

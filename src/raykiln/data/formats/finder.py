@@ -10,6 +10,7 @@ from pathlib import Path
 from raykiln.errors import RaykilnError
 from raykiln.images import SUFFIXES, UNREAD_SUFFIXES, is_image, unusable_reason
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 _MAX_DEPTH = 32
 
 
@@ -26,6 +27,15 @@ def list_folder(folder: Path) -> list[Path]:
 
 def list_images(folder: Path) -> list[Path]:
     return [path for path in list_folder(folder) if is_image(path)]
+
+
+def why_not_a_folder(path: Path) -> str | None:
+    """For what is there in place of a folder: its archive, or a link that leads nowhere."""
+    if path.is_symlink() and not path.exists():
+        return f"{path} is a link to {path.readlink()}, which does not exist."
+    if path.suffix.lower() in ARCHIVE_SUFFIXES and path.is_file():
+        return f"{path} is an archive. Unpack it first."
+    return None
 
 
 def folded(name: str) -> str:

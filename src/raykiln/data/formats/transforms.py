@@ -31,13 +31,14 @@ def find_blender(finder: Finder) -> Path | None:
 
 def read_blender(source: Path, finder: Finder) -> Listing:
     documents = {split: (read_document(path), path) for split, path in _split_files(finder).items()}
-    first, _ = next(iter(documents.values()))
+    first, first_path = next(iter(documents.values()))
     views = [
         view
         for split, (document, path) in documents.items()
         for view in _views(with_camera_of(first, document), path, finder, split)
     ]
-    return Listing(source, views, posed_as="upright", rendered=True)
+    listing = Listing(source, views, posed_as="upright", rendered=True)
+    return _with_up_and_points(listing, first, first_path, finder)
 
 
 def find_transforms(finder: Finder) -> Path | None:
@@ -49,14 +50,20 @@ def read_transforms(source: Path, finder: Finder) -> Listing:
     views = _with_named_splits(_views(document, source, finder, None), document, source, finder)
     if source == find_transforms(finder):
         views = _with_split_files(views, document, finder)
-    up = _up(document.get("up"), source)
+    return _with_up_and_points(Listing(source, views), document, source, finder)
+
+
+def _with_up_and_points(
+    listing: Listing, document: Fields, source: Path, finder: Finder
+) -> Listing:
+    listing = dataclasses.replace(listing, up=_up(document.get("up"), source))
     cloud = document.get("ply_file_path")
     if not cloud:
-        return Listing(source, views, up=up)
+        return listing
     if path := finder.file(str(cloud)):
-        return Listing(source, views, up=up, points=read_ply_points(path))
+        return dataclasses.replace(listing, points=read_ply_points(path))
     missing = f"The point cloud {cloud} is missing, so the bounds come from the cameras alone."
-    return Listing(source, views, up=up, assumptions=(missing,))
+    return dataclasses.replace(listing, assumptions=(missing,))
 
 
 def _split_files(finder: Finder) -> dict[Split, Path]:
