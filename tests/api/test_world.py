@@ -13,11 +13,17 @@ import trimesh
 
 import raykiln
 from raykiln.api.load import load_model
+from raykiln.api.world import scene_info_in_world
+from raykiln.evaluation.metrics import psnr
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.placement import IDENTITY, Placement
 from raykiln.runs.checkpoint import write_checkpoint
 from raykiln.runs.folder import RunFolder
+from raykiln.splats.formats import write_splats
+from raykiln.splats.gaussians import SplatScene
+from raykiln.splats.transform import placed
 from raykiln.training.saved import SavedRun
+from tests.splats.clouds import random_scene
 
 ORIGIN = np.array([583.3, 45070.7, 35.1])
 UNIT = 2.0**-14
@@ -139,3 +145,18 @@ def test_a_mesh_lies_in_the_world(tiny_run, moved_run, tmp_path, suffix):
     assert far.level == pytest.approx(near.level / UNIT, rel=1e-2)
     expected, found = (trimesh.load(report.out, process=False).bounds for report in (near, far))
     np.testing.assert_allclose(moved_back(found), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e5])
+def test_spz_holds_splats_in_any_unit(tmp_path, capsys, unit):
+    scene = random_scene(degree=0, cameras=6)
+    zoom = Placement(unit=unit)
+    info = scene_info_in_world(dataclasses.replace(scene.scene_info, placement=zoom))
+    write_splats(tmp_path / "a.ply", SplatScene(placed(scene.splats, zoom), info))
+    raykiln.export(tmp_path / "a.ply", tmp_path / "a.spz", keep_floaters=True)
+    expected, found = (
+        raykiln.load(tmp_path / name).render(info.cameras[1]) for name in ("a.ply", "a.spz")
+    )
+    assert psnr(found.to_uint8(), expected.to_uint8()) > 40
+    raykiln.export(tmp_path / "a.ply", tmp_path / "world.spz", frame="world")
+    assert "Leave out --frame world" in " ".join(capsys.readouterr().err.split())

@@ -87,7 +87,7 @@ def _narrowed(scene_info: SceneInfo, part: Renderer, box: UprightBox) -> SceneIn
         points = surface_points(part) if scene_info.cameras else box.corners()
     if not len(points):
         bounds = scene_info.placement.bounds_to_world(scene_info.bounds)
-        numbers = " ".join(f"{value:.10g}" for value in np.round([*bounds.low, *bounds.high], 4))
+        numbers = " ".join(f"{value:.{bounds.digits}g}" for value in (*bounds.low, *bounds.high))
         raise RaykilnError(f"Nothing is inside that box. The scene lies about --box {numbers}")
     subject = scene_info.subject
     if subject and box.contains(subject.corners()).all():

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from raykiln.api.crop import cropped
 from raykiln.api.load import load_model
-from raykiln.api.world import scene_info_in_world
+from raykiln.api.splat_units import splats_for_spz, splats_in_world
 from raykiln.errors import RaykilnError
 from raykiln.protocols import Renderer
 from raykiln.runs.files import write_bytes
-from raykiln.runtime.progress import warn
 from raykiln.settings.export import ExportSettings
 from raykiln.settings.values import defaults_of, parse_size, require_known
 from raykiln.splats.cleaning import floaters
@@ -23,7 +20,6 @@ from raykiln.splats.renderer import SplatRenderer
 from raykiln.splats.rounding import Rounding
 from raykiln.splats.sight import Sight
 from raykiln.splats.size_limit import Encoding, encode_within
-from raykiln.splats.transform import placed
 from raykiln.viewer.page import page_bytes
 
 _PAGE = ".html"
@@ -52,8 +48,7 @@ def export(model: str | Path | Renderer, out: str | Path, **options: Any) -> Exp
     out = Path(out)
     encoding = _encoding(out, settings)
     splats, rounding, floater_count = _cleaned(_open_splats(model, settings), settings)
-    if settings.frame == "world":
-        splats = _in_world(splats)
+    splats = _in_file_units(splats, encoding)
     limit = None if settings.max_size is None else parse_size(settings.max_size, "max_size")
     encoded = encode_within(splats, rounding, encoding, limit)
     write_bytes(out, encoded.content)
@@ -106,15 +101,8 @@ def _cleaned(model: SplatRenderer, settings: ExportSettings) -> tuple[SplatRende
     return clean, sight.select(is_kept).rounding(clean), int((~is_kept).sum())
 
 
-def _in_world(model: SplatRenderer) -> SplatRenderer:
-    placement = model.scene_info.placement
-    if placement.is_identity:
-        return model
-    splats = placed(model.scene.splats, placement)
-    step = float(np.spacing(np.abs(placement.origin).max(), dtype=np.float32))
-    if step > float(splats.log_scales.amax(1).median().exp()) / 4:
-        warn(
-            f"This scene is so far from the origin that a splat file rounds its positions to "
-            f"{step:g} units, which will show. Leave out --frame world to keep them exact."
-        )
-    return SplatRenderer(SplatScene(splats, scene_info_in_world(model.scene_info)), model.compute)
+def _in_file_units(model: SplatRenderer, encoding: Encoding) -> SplatRenderer:
+    scene = model.scene if encoding.upright else splats_in_world(model.scene)
+    if encoding.suffix == ".spz":
+        scene = splats_for_spz(scene, may_scale=encoding.upright)
+    return model if scene is model.scene else SplatRenderer(scene, model.compute)

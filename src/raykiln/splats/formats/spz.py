@@ -142,6 +142,12 @@ def _unpack(header: _Header, arrays: list[np.ndarray]) -> Splats:
     )
 
 
+def holds_sizes(splats: Splats) -> bool:
+    """Whether the largest splat fits the range of sizes, and the usual one has room to be thin."""
+    longest = splats.log_scales.amax(1)
+    return bool(longest.max() <= 255 / 16 - 10 and longest.median() >= 2 - 10)
+
+
 def encode_spz(contents: Contents, rounding: Rounding) -> bytes:
     order = torch.from_numpy(packing.morton_order(contents.splats.means.numpy()))
     splats = contents.splats.select(order)
