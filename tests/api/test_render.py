@@ -10,6 +10,7 @@ from PIL import Image
 import raykiln
 from raykiln.api.render import render
 from raykiln.cli.main import main
+from raykiln.data.formats.listing import from_opengl
 from raykiln.demo_scene import demo_cameras
 from raykiln.demo_scene.shapes import Box
 from raykiln.demo_scene.tracer import Solid
@@ -22,6 +23,7 @@ from raykiln.images import read_image
 from raykiln.octree.npz import write_octree
 from raykiln.protocols import Picture, SceneInfo
 from tests.export.analytic import AnalyticModel
+from tests.splats.still_life import model_of, still_life
 from tests.trees import ball_tree
 
 
@@ -90,6 +92,58 @@ def test_pngs_are_on_white_or_have_straight_alpha(tmp_path):
     assert Image.open(tmp_path / "clear/0000.png").getpixel((0, 0)) == (255, 153, 0, 64)
 
 
+def test_a_background_comes_from_the_flag_or_else_from_the_pages_path(tmp_path):
+    poses = poses_file(tmp_path, [(0, 0, 3)], keyframes=True, background="#0000ff")
+    render(Veil(), tmp_path / "file", poses=poses)
+    render(Veil(), tmp_path / "flag", poses=poses, background="black")
+    assert Image.open(tmp_path / "file/0000.png").getpixel((0, 0)) == (64, 38, 191)
+    assert Image.open(tmp_path / "flag/0000.png").getpixel((0, 0)) == (64, 38, 0)
+
+
+@pytest.mark.parametrize("kind", ["field", "tree", "splats"])
+def test_a_pages_turned_crop_is_what_comes_out(tiny_run, tmp_path, kind):
+    models = {"field": tiny_run, "tree": tmp_path / "tree.npz", "splats": model_of(still_life())}
+    write_octree(models["tree"], ball_tree())
+
+    def alpha(name, **crop):
+        poses = poses_file(tmp_path, [(0, 0, 5)], keyframes=True, w=32, h=32, **crop)
+        render(models[kind], tmp_path / name, poses=poses, rgba=True, size=(32, 32))
+        return read_image(tmp_path / name / "0000.png")[..., 3]
+
+    whole = alpha("whole")
+    half = alpha("half", box=[-9, -9, -9, 9, 0, 9], box_axes=[[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
+    assert (whole[:, :14].max() > 128, half[:, :14].max()) == (True, 0)
+    np.testing.assert_allclose(half[:, 18:], whole[:, 18:], atol=5)
+
+
+def test_the_turntable_shows_the_whole_subject_alone(tmp_path):
+    render(model_of(still_life()), tmp_path, subject=True, frames=4, rgba=True)
+    for path in tmp_path.iterdir():
+        alpha = read_image(path)[..., 3]
+        assert alpha.sum() == alpha[1:-1, 1:-1].sum() > 0.15 * 255 * alpha.size
+
+
+def test_keyframes_swing_round_their_own_targets_and_keep_their_zoom(tmp_path):
+    keys = [Camera.looking_at((x, 5, 1), (0, 5, 0)) for x in (3, -3)]
+    frames = [
+        {"transform_matrix": from_opengl(key.world_from_camera).tolist(), "target": [0, 5, 0]}
+        | {"camera_angle_x": angle}
+        for key, angle in zip(keys, (0.5, 1.0), strict=True)
+    ]
+    poses = tmp_path / "path.json"
+    poses.write_text(json.dumps({"keyframes": True, "w": 16, "h": 16, "frames": frames}))
+    render(veil := Veil(), tmp_path / "out", poses=poses, frames=9)
+    for camera in veil.seen:
+        np.testing.assert_allclose(camera.position + 10**0.5 * camera.forward, (0, 5, 0), atol=1e-6)
+    assert [2 * np.arctan(8 / veil.seen[k].fx) for k in (0, -1)] == pytest.approx([0.5, 1.0])
+
+
+def test_a_walk_gets_a_tour(tmp_path):
+    veil = Veil([Camera.looking_at((0, y, 0), (0, 99, 0), size=(8, 8)) for y in range(9)])
+    render(veil, tmp_path, frames=5)
+    assert [camera.position[1] for camera in veil.seen] == pytest.approx([0, 2, 4, 6, 8])
+
+
 def test_depth_is_along_the_axis_in_world_units(tmp_path):
     slab = AnalyticModel([Solid(Box((0, 0, 0), (2, 2, 0.5)), None)], size=32)
     render(slab, tmp_path, poses=poses_file(tmp_path, [(0, 0, 3), (0, 0, 4)]), depth=True)
@@ -149,6 +203,9 @@ def test_older_frames_are_pointed_out(tmp_path, capsys):
         ("a", {"size": (0, 10)}, "--size"),
         ("a", {"size": (10**6, 10)}, "--size"),
         ("a", {"frames": 0}, "--frames"),
+        ("a", {"background": "plaid"}, "--background"),
+        ("a", {"path": "tour", "distance": 2}, "--distance"),
+        ("a", {"subject": True}, "cannot be cropped"),
         ("a", {"path": "zigzag"}, "--path"),
         ("a", {"path": "orbit", "poses": "poses.json"}, "not both"),
         ("a", {"poses": "absent.json"}, r"absent\.json"),

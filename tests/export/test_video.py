@@ -1,4 +1,5 @@
 import sys
+import threading
 import weakref
 
 import av
@@ -61,6 +62,27 @@ def test_a_failure_leaves_the_older_video(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_video(path, failing(), fps=30)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"older"]
+
+
+def test_two_writers_of_one_video_take_turns(tmp_path):
+    path = tmp_path / "out.mp4"
+    counts = []
+
+    def slow_frames():
+        yield np.zeros((16, 16, 3), np.uint8)
+        second.start()
+        second.join(0.2)
+        yield from np.zeros((4, 16, 16, 3), np.uint8)
+
+    def second_frames():
+        counts.append(len(list(av.open(path).decode())))
+        yield from np.zeros((3, 16, 16, 3), np.uint8)
+
+    second = threading.Thread(target=write_video, args=(path, second_frames(), 30))
+    write_video(path, slow_frames(), fps=30)
+    second.join()
+    assert [*counts, len(list(av.open(path).decode()))] == [5, 3]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):

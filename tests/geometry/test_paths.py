@@ -11,7 +11,9 @@ from scipy.spatial.transform import Rotation
 from raykiln.geometry import paths
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
-from raykiln.geometry.splines import interpolate, quaternion_of, rotation_of, spread
+from raykiln.geometry.splines import interpolate, quaternion_of, spread
+from raykiln.geometry.turntable import Shot, turntable
+from raykiln.geometry.upright_box import UprightBox
 
 BOX = Bounds((-1, -1, -1), (1, 1, 1))
 seeds = st.integers(0, 999)
@@ -36,12 +38,9 @@ def wall():
     return [Camera.looking_at(spot, np.add(spot, (0, 1, 0))) for spot in spots]
 
 
-@given(seeds)
-def test_quaternions_match_scipy(seed):
-    rotation = Rotation.random(random_state=seed)
-    expected = np.roll(rotation.as_quat(), 1)
-    assert abs(quaternion_of(rotation.as_matrix()) @ expected) == pytest.approx(1)
-    np.testing.assert_allclose(rotation_of(expected), rotation.as_matrix(), atol=1e-12)
+def test_a_quaternion_starts_with_its_real_part():
+    quarter_turn_about_z = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    assert abs(quaternion_of(quarter_turn_about_z)) == pytest.approx([0.5**0.5, 0, 0, 0.5**0.5])
 
 
 @given(seeds, st.floats(1e-2, 1e3))
@@ -56,7 +55,7 @@ def test_an_orbit_recovers_the_cameras_circle_in_any_world(seed, scale):
         return dataclasses.replace(camera, world_from_camera=pose)
 
     cameras = [moved(camera) for camera in ring(range(0, 360, 30), target=(0.3, -0.2, 0.1))]
-    path = paths.orbit(cameras, Bounds.around(shift, scale), tuple(turn[:, 2]), 12)
+    path = turntable(cameras, Bounds.around(shift, scale), tuple(turn[:, 2]), 12)
     for found, expected in zip(path, cameras, strict=True):
         np.testing.assert_allclose(found.position, expected.position, atol=2e-3 * scale)
         axes = found.world_from_camera[:3, :3], expected.world_from_camera[:3, :3]
@@ -65,7 +64,7 @@ def test_an_orbit_recovers_the_cameras_circle_in_any_world(seed, scale):
 
 
 def test_an_orbit_keeps_to_the_side_that_was_seen():
-    x, y, _ = positions(paths.orbit(ring(range(130, 231, 20)), BOX, (0, 0, 1), 40)).T
+    x, y, _ = positions(turntable(ring(range(130, 231, 20)), BOX, (0, 0, 1), 40)).T
     azimuths = np.degrees(np.arctan2(y, x)) % 360
     assert 130 <= azimuths.min() < 140
     assert 220 < azimuths.max() <= 230
@@ -74,10 +73,51 @@ def test_an_orbit_keeps_to_the_side_that_was_seen():
 def test_an_orbit_with_no_cameras_frames_the_box():
     box = Bounds((4, 4, 4), (6, 6, 6))
     face_centres = torch.cat([torch.eye(3), -torch.eye(3)]) + 5
-    for camera in paths.orbit([], box, (0, 1, 0), 7):
+    for camera in turntable([], box, (0, 1, 0), 7):
         x, y, depth = camera.project(face_centres)
         assert ((x > 0) & (x < 800) & (y > 0) & (y < 800) & (depth > 0)).all()
         assert y.argmin() == 1
+
+
+@given(seeds, st.floats(0.3, 6), st.sampled_from([None, (30, 90)]), st.sampled_from([None, 70]))
+def test_a_turntable_holds_the_whole_subject_and_no_more(seed, longest, size, elevation):
+    random = np.random.default_rng(seed)
+    low = random.uniform(-1, 0, 3)
+    subject = UprightBox.between(low, low + longest * random.uniform(0.5, 1, 3), np.eye(3))
+    cameras = ring(range(0, 360, 30))
+    path = turntable(cameras, BOX, (0, 0, 1), 20, subject, Shot(size, 1, elevation))
+    corners = torch.from_numpy(subject.corners())
+    x, y, depth = np.concatenate([torch.stack(camera.project(corners)) for camera in path], axis=1)
+    reach = np.abs([2 * x / path[0].width - 1, 2 * y / path[0].height - 1]).max()
+    assert (depth.min() > 0, reach < 1) == (True, True)
+    photo = paths.reframe(cameras[0], *size or (60, 40))
+    assert reach > 0.9 or path[0].fx == pytest.approx(1.6 * photo.fx)
+
+
+def test_a_turntable_can_be_directed():
+    cameras = ring(range(0, 360, 30))
+    subject = UprightBox.from_bounds(BOX)
+    usual = turntable(cameras, BOX, (0, 0, 1), 4, subject, Shot(elevation_degrees=30))
+    farther = turntable(cameras, BOX, (0, 0, 1), 4, subject, Shot(None, 2, 30))
+    np.testing.assert_allclose(positions(farther), 2 * positions(usual), atol=1e-9)
+    assert farther[0].fx == usual[0].fx
+    assert [camera.forward[2] for camera in usual] == pytest.approx([-0.5] * 4)
+
+
+def test_a_walk_is_toured_the_way_that_it_faces():
+    steps_along = np.random.default_rng(0).permutation(30)
+    walk = [Camera.looking_at((0.1 * (y % 3), -y, 0), (0, -y - 9, 0)) for y in steps_along]
+    assert (paths.is_walk(walk), paths.is_walk(wall())) == (True, False)
+    assert (np.diff(positions(paths.tour(walk, 50))[:, 1]) < 0).all()
+
+
+def test_keyframes_at_front_and_back_swing_round_their_subject_with_a_level_horizon():
+    keys = [*ring([0], height=0.5), *ring([180], radius=3, height=3)]
+    path = interpolate(keys, 31, (0, 0, 1), paths.focus_distances(keys, BOX))
+    for camera in path:
+        x, y, depth = camera.project(torch.zeros(1, 3))
+        assert (x.item(), y.item()) == pytest.approx((30, 20), abs=0.1)
+        assert (depth > 4, camera.world_from_camera[2, 0]) == (True, pytest.approx(0, abs=1e-9))
 
 
 def test_a_spiral_stays_among_forward_facing_cameras_and_loops():
@@ -102,7 +142,7 @@ def test_a_tour_untangles_shuffled_cameras():
 @pytest.mark.parametrize("cameras", [ring([10]), ring([10, 10]), ring([0, 180])])
 def test_degenerate_cameras_still_give_rigid_poses(cameras):
     for path in (
-        paths.orbit(cameras, BOX, (0, 0, 1), 5),
+        turntable(cameras, BOX, (0, 0, 1), 5),
         paths.spiral(cameras, BOX, 5),
         paths.tour(cameras, 5),
     ):

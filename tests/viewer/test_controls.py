@@ -1,9 +1,11 @@
 """Moving the camera, and what the page saves."""
 
+import json
+
 import numpy as np
 import pytest
 
-from raykiln.data.camera_files import holds_keyframes, read_cameras
+from raykiln.data.camera_files import read_cameras
 from raykiln.viewer.site import export_site, tree_site
 from tests.trees import tree_camera
 from tests.viewer.pages import (
@@ -101,7 +103,7 @@ def test_keyframes_are_read_back_as_the_same_cameras(page, tmp_path):
     for eye in eyes:
         page.go(eye=eye).tab.keyboard.press("k")
     path = page.press("#remove-keyframe").download("#save-path", tmp_path)
-    assert holds_keyframes(path)
+    assert json.loads(path.read_text())["keyframes"]
     for read, eye in zip(read_cameras(path), eyes[:2], strict=True):
         assert read.rays().directions == pytest.approx(camera(eye=eye).rays().directions, abs=1e-5)
         assert read.position == pytest.approx(eye)

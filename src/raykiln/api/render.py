@@ -1,25 +1,26 @@
-"""Render a run or an octree along a path, to PNGs or a video."""
+"""Render a model along a path, to PNGs or a video."""
 
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raykiln.api.load import load
-from raykiln.data.camera_files import holds_keyframes, read_cameras
+from raykiln.api.crop import cropped
+from raykiln.api.load import load_model
+from raykiln.api.render_paths import DEFAULT_FPS, cameras_along, fitted_cameras, read_poses
+from raykiln.api.world import in_world, scene_info_in_world
 from raykiln.errors import RaykilnError
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
-from raykiln.geometry.splines import interpolate
+from raykiln.octree.renderer import OctreeRenderer
 from raykiln.outputs.stills import write_stills
 from raykiln.outputs.video import write_video
-from raykiln.protocols import Picture, Renderer, SceneInfo, Volume
+from raykiln.protocols import Picture, Renderer, Volume
 from raykiln.runtime.progress import note, track
-from raykiln.settings.render import RenderSettings, require_drawable
+from raykiln.settings.render import RenderSettings
+from raykiln.settings.values import defaults_of, parse_colour, require_known
 
-_LOOP_FRAMES, _TOUR_FRAMES, _FRAMES_PER_KEY = 120, 360, 60
 _TIMED_FRAME = 2
 """The first may include compiling."""
 _PATIENT_MINUTES = 2
@@ -41,29 +42,45 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
 
     `options` are the fields of RenderSettings. No data set is needed.
     """
-    settings, out = RenderSettings(**options), Path(out)
+    require_known(options, defaults_of(RenderSettings))
+    settings = RenderSettings(**options)
+    out = Path(out)
     video = out.suffix.lower() == ".mp4"
     if out.suffix.lower() in _OTHER_MEDIA or (out.exists() and out.is_dir() == video):
         raise RaykilnError(f"--out takes a folder for PNGs or an .mp4 file, and {out} is neither.")
     if video and (settings.rgba or settings.depth):
         raise RaykilnError("A video cannot hold --rgba or --depth. Give a folder as --out.")
-    if isinstance(model, str | os.PathLike):
-        model = load(model, device=settings.device, backend=settings.backend)
-
-    plan = _from_file if settings.poses else _fitted
-    cameras = plan(model.scene_info, settings)
+    whole = load_model(model, device=settings.device, backend=settings.backend)
+    shown, cameras, settings = _staged(whole, settings)
     width, height = cameras[0].width, cameras[0].height
+    background = parse_colour(settings.background or "white", "background")
     start = time.perf_counter()
     if video:
         if width % 2 or height % 2:
             note(f"H.264 needs even sides, so {width}×{height} is padded by a pixel.")
         cameras = [paths.reframe(camera, width, height) for camera in cameras]
-    pictures = _pictures(model, cameras)
-    if video:
-        write_video(out, (picture.to_uint8() for picture in pictures), settings.fps)
+        frames = (picture.to_uint8(background) for picture in _pictures(shown, cameras))
+        write_video(out, frames, settings.fps or DEFAULT_FPS)
     else:
-        write_stills(out, pictures, len(cameras), settings.rgba, settings.depth)
+        behind = None if settings.rgba else background
+        write_stills(out, _pictures(shown, cameras), len(cameras), behind, settings.depth)
     return RenderReport(out, len(cameras), width, height, time.perf_counter() - start)
+
+
+def _staged(
+    model: Renderer, settings: RenderSettings
+) -> tuple[Renderer, list[Camera], RenderSettings]:
+    """What to draw and the cameras, both in the world; and the settings with those of --poses."""
+    if not settings.poses:
+        part, scene_info = cropped(model, settings)
+        return in_world(part), fitted_cameras(scene_info_in_world(scene_info), settings), settings
+    file, settings = read_poses(model.scene_info, settings)
+    cameras = cameras_along(file, scene_info_in_world(model.scene_info), settings)
+    if isinstance(model, OctreeRenderer) and not file.shows_panorama:
+        model = model.without_panorama()
+    if settings.box or settings.subject:
+        model, _ = cropped(model, settings)
+    return in_world(model), cameras, settings
 
 
 def _pictures(model: Renderer, cameras: list[Camera]) -> Iterator[Picture]:
@@ -78,39 +95,3 @@ def _pictures(model: Renderer, cameras: list[Camera]) -> Iterator[Picture]:
                 f"{minutes:.0f} minutes. A smaller --size or --frames{tree} is quicker."
             )
         yield picture
-
-
-def _size(settings: RenderSettings) -> tuple[int, int] | None:
-    return settings.size and (int(settings.size[0]), int(settings.size[1]))
-
-
-def _from_file(scene_info: SceneInfo, settings: RenderSettings) -> list[Camera]:
-    file = Path(settings.poses or "")
-    like = paths.typical(scene_info.cameras) if scene_info.cameras else None
-    cameras = read_cameras(file, _size(settings), like)
-    for camera in cameras:
-        require_drawable((camera.width, camera.height), f"{file}, or --size,")
-    if settings.frames or holds_keyframes(file):
-        return interpolate(cameras, settings.frames or _FRAMES_PER_KEY * (len(cameras) - 1) + 1)
-    return cameras
-
-
-def _fitted(scene_info: SceneInfo, settings: RenderSettings) -> list[Camera]:
-    seen, kind = scene_info.cameras, settings.path
-    if kind == "auto":
-        kind = "spiral" if paths.faces_forward(seen) else "orbit"
-    if kind == "orbit":
-        cameras = paths.orbit(
-            seen, scene_info.bounds, scene_info.up, settings.frames or _LOOP_FRAMES
-        )
-    elif not seen:
-        raise RaykilnError(
-            f"--path {kind} follows the training cameras, which this model does not record. "
-            "Use --path orbit, or --poses."
-        )
-    elif kind == "spiral":
-        cameras = paths.spiral(seen, scene_info.bounds, settings.frames or _LOOP_FRAMES)
-    else:
-        cameras = paths.tour(seen, settings.frames or _TOUR_FRAMES)
-    size = _size(settings)
-    return [paths.reframe(camera, *size) for camera in cameras] if size else cameras

@@ -12,10 +12,10 @@ from raykiln.settings.render import RenderSettings
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Render(Command, RenderSettings):
-    """Render a run or an octree to PNGs or a video. The data set is not needed."""
+    """Render a run, an octree or splats to PNGs or a video. The data set is not needed."""
 
     model: tyro.conf.Positional[Path]
-    """A run folder or an octree .npz."""
+    """A run folder, an octree .npz or a splat file."""
     out: Path
     """A folder for PNGs, or an .mp4 file."""
 

@@ -34,11 +34,6 @@ def read_cameras(path: Path, size: Size | None = None, like: Camera | None = Non
     return cameras
 
 
-def holds_keyframes(path: Path) -> bool:
-    """Whether the file's cameras are points for a smooth path to pass through."""
-    return read_document(path).get("keyframes") is True
-
-
 def _size(camera: Camera) -> Size:
     return camera.width, camera.height
 

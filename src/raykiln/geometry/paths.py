@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +14,10 @@ from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate, quaternion_of, spread
 from raykiln.geometry.upright_box import UprightBox
 
-_WIDEST_GAP = math.radians(120)
-"""An orbit crosses no wider gap between cameras: nothing is known of that side."""
 _FORWARD_FACING = math.cos(math.radians(25))
+_LOOKS_AT = math.cos(math.radians(40))
+_LEAST_STEADINESS = 0.7
+"""The length of the mean of a walk's forward axes."""
 _TOUR_STOPS = 24
 
 
@@ -31,7 +33,8 @@ def reframe(camera: Camera, width: int, height: int) -> Camera:
     scale = min(width / camera.width, height / camera.height)
     cx = width / 2 + scale * (camera.cx - camera.width / 2)
     cy = height / 2 + scale * (camera.cy - camera.height / 2)
-    fx, fy = scale * camera.fx, scale * camera.fy
+    fx = scale * camera.fx
+    fy = scale * camera.fy
     return dataclasses.replace(camera, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
 
 
@@ -40,7 +43,7 @@ def pinhole(like: Camera, pose: np.ndarray) -> Camera:
     return Camera(pose, like.width, like.height, like.fx, like.fy, like.width / 2, like.height / 2)
 
 
-def _aim(like: Camera, position: ArrayLike, target: ArrayLike, up: ArrayLike) -> Camera:
+def aim(like: Camera, position: ArrayLike, target: ArrayLike, up: ArrayLike) -> Camera:
     return pinhole(like, Camera.looking_at(position, target, up).world_from_camera)
 
 
@@ -53,6 +56,13 @@ def focus(cameras: Sequence[Camera], bounds: Bounds) -> np.ndarray:
     return np.clip(point, bounds.low, bounds.high)
 
 
+def middle(cameras: Sequence[Camera], bounds: Bounds, subject: UprightBox | None) -> np.ndarray:
+    """The point that a scene is about."""
+    if subject:
+        return np.array(subject.centre)
+    return focus(cameras, bounds) if cameras else bounds.centre
+
+
 def faces_forward(cameras: Sequence[Camera]) -> bool:
     """Whether the cameras all look much the same way, so that a spiral suits them."""
     forwards = np.array([camera.forward for camera in cameras]).reshape(-1, 3)
@@ -60,63 +70,54 @@ def faces_forward(cameras: Sequence[Camera]) -> bool:
     return bool(len(cameras) and (forwards @ mean > _FORWARD_FACING * np.linalg.norm(mean)).all())
 
 
-def orbit(cameras: Sequence[Camera], bounds: Bounds, up: Vector, count: int) -> list[Camera]:
-    """A loop round the subject, at the cameras' median distance and elevation.
-
-    If they saw only one side, it swings to and fro over that. With no cameras it frames the box.
-    """
-    zenith = np.asarray(up) / np.linalg.norm(up)
-    east = np.cross(zenith, np.eye(3)[np.abs(zenith).argmin()])
-    east /= np.linalg.norm(east)
-    axes = np.array([east, np.cross(zenith, east), zenith])
-    turns = math.tau * np.arange(count) / count
-    if cameras:
-        like, centre = typical(cameras), focus(cameras, bounds)
-        x, y, z = axes @ np.array([camera.position - centre for camera in cameras]).T
-        distance = float(np.median(np.sqrt(x * x + y * y + z * z))) or bounds.radius
-        elevation = float(np.median(np.arctan2(z, np.hypot(x, y))))
-        azimuths = _sweep(np.arctan2(y, x), turns)
-    else:
-        like, centre = Camera.looking_at(-east, (0, 0, 0)), bounds.centre
-        distance, elevation, azimuths = 4 * bounds.radius, math.radians(25), turns
-    level, height = math.cos(elevation), np.full(count, math.sin(elevation))
-    circle = np.column_stack([level * np.cos(azimuths), level * np.sin(azimuths), height])
-    return [_aim(like, centre + distance * offset, centre, zenith) for offset in circle @ axes]
+def is_walk(cameras: Sequence[Camera]) -> bool:
+    """Whether the cameras were carried forwards, the way that they look, more than sideways."""
+    heading = np.mean([camera.forward for camera in cameras], axis=0)
+    steadiness = np.linalg.norm(heading)
+    if len(cameras) < 3 or steadiness < _LEAST_STEADINESS:
+        return False
+    positions = np.array([camera.position for camera in cameras])
+    ahead = (positions @ heading / steadiness).var()
+    return bool(ahead > 2 * (positions.var(0).sum() - ahead))
 
 
-def _sweep(seen: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    ordered = np.sort(seen)
-    gaps = np.diff(ordered, append=ordered[0] + math.tau)
-    if gaps.max() <= _WIDEST_GAP or len(seen) < 3:
-        return seen[0] + turns
-    middle = ordered[gaps.argmax()] + gaps.max() / 2 + math.pi
-    return middle + 0.45 * (math.tau - gaps.max()) * np.sin(turns)
+def focus_distances(cameras: Sequence[Camera], bounds: Bounds) -> np.ndarray:
+    """(N,): how far ahead of each camera their focus lies; or 0, for one that looks elsewhere."""
+    offsets = focus(cameras, bounds) - np.array([camera.position for camera in cameras])
+    depths = (offsets * [camera.forward for camera in cameras]).sum(1)
+    return np.where(depths > _LOOKS_AT * np.linalg.norm(offsets, axis=1), depths, 0)
+
+
+def converges(cameras: Sequence[Camera], bounds: Bounds) -> bool:
+    """Whether most of the cameras look at one place."""
+    return bool((focus_distances(cameras, bounds) > 0).mean() > 0.7)
 
 
 def spiral(cameras: Sequence[Camera], bounds: Bounds, count: int) -> list[Camera]:
     """Two loops about the mean pose, within the cameras' spread, easing in and out once."""
     poses = np.array([camera.world_from_camera for camera in cameras])
-    _, down, forward, middle = poses[:, :3].mean(0).T
+    _, down, forward, eye = poses[:, :3].mean(0).T
     if np.linalg.norm(forward) < 1e-3:
         _, down, forward, _ = poses[0, :3].T
-    axes = Camera.looking_at(middle, middle + forward, -down).world_from_camera[:3, :3]
-    radii = 0.8 * np.percentile(np.abs((poses[:, :3, 3] - middle) @ axes), 90, axis=0)
-    depth = max((focus(cameras, bounds) - middle) @ axes[:, 2], 3 * radii.max()) or bounds.radius
+    axes = Camera.looking_at(eye, eye + forward, -down).world_from_camera[:3, :3]
+    radii = 0.8 * np.percentile(np.abs((poses[:, :3, 3] - eye) @ axes), 90, axis=0)
+    depth = max((focus(cameras, bounds) - eye) @ axes[:, 2], 3 * radii.max()) or bounds.radius
     turns = 2 * math.tau * np.arange(count) / count
     loops = radii * np.column_stack([np.cos(turns), -np.sin(turns), np.sin(turns / 2)])
-    like, target = typical(cameras), middle + depth * axes[:, 2]
-    return [_aim(like, middle + axes @ offset, target, -axes[:, 1]) for offset in loops]
+    like = typical(cameras)
+    target = eye + depth * axes[:, 2]
+    return [aim(like, eye + axes @ offset, target, -axes[:, 1]) for offset in loops]
 
 
 def best_photo(cameras: Sequence[Camera], bounds: Bounds, subject: UprightBox | None) -> int:
     """The number of the camera with the most typical view that is well aimed at the subject."""
-    centre = np.array(subject.centre) if subject else focus(cameras, bounds)
+    centre = middle(cameras, bounds, subject)
     forwards = np.array([camera.forward for camera in cameras])
     offsets = centre - np.array([camera.position for camera in cameras])
     distances = np.maximum(np.linalg.norm(offsets, axis=1), 1e-9 * bounds.radius)
-    aim = (forwards * offsets).sum(1) / distances
+    centring = (forwards * offsets).sum(1) / distances
     unusual_distance = np.abs(np.log(distances / np.median(distances)))
-    return int(np.argmax(10 * aim + forwards @ forwards.mean(0) - unusual_distance))
+    return int(np.argmax(10 * centring + forwards @ forwards.mean(0) - unusual_distance))
 
 
 def spread_out(
@@ -149,11 +150,14 @@ def shrunk(camera: Camera, pixels: int) -> Camera:
     return camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
 
 
-def tour(cameras: Sequence[Camera], count: int) -> list[Camera]:
+def tour(cameras: Sequence[Camera], count: int, up: Vector = (0, 0, 1)) -> list[Camera]:
     """A short, smooth route through up to 24 well-spread cameras, whatever their order."""
-    like, (stops, distances) = typical(cameras), spread_out(cameras, _TOUR_STOPS)
+    like = typical(cameras)
+    stops, distances = spread_out(cameras, _TOUR_STOPS)
     route = [pinhole(like, stops[stop].world_from_camera) for stop in _short_route(distances)]
-    return interpolate(route, count)
+    if sum((there.position - here.position) @ here.forward for here, there in pairwise(route)) < 0:
+        route.reverse()  # so that a walk goes the way that it faces
+    return interpolate(route, count, up)
 
 
 def _short_route(distances: np.ndarray) -> list[int]:
@@ -162,7 +166,8 @@ def _short_route(distances: np.ndarray) -> list[int]:
     costs = np.pad(distances, (0, 1))
     route = np.array([free_end, *range(free_end), free_end])
     while True:
-        here, there = route[:-1], route[1:]
+        here = route[:-1]
+        there = route[1:]
         legs = costs[here, there]
         gains = legs + legs[:, None] - costs[np.ix_(here, here)] - costs[np.ix_(there, there)]
         first, last = np.unravel_index(np.triu(gains, 1).argmax(), gains.shape)

@@ -110,10 +110,14 @@ class OctreeRenderer:
         scale, offset = tree.placement.cpu()
         centres = (leaf_centres(tree.cells.cpu(), len(tree.density)) - offset) / scale
         is_inside = torch.from_numpy(box.contains(centres.numpy())).to(tree.density.device)
-        cropped = copy.copy(self)
+        cropped = self.without_panorama()
         cropped.tensors = tree._replace(density=tree.density * is_inside)
-        cropped._panorama = None
         return cropped
+
+    def without_panorama(self) -> "OctreeRenderer":
+        bare = copy.copy(self)
+        bare._panorama = None
+        return bare
 
 
 def open_octree(path: Path, compute: Compute) -> OctreeRenderer:

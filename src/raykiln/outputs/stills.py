@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from raykiln.geometry.bounds import Vector
 from raykiln.images import write_image
 from raykiln.protocols import Picture
 from raykiln.runs.files import replacing
@@ -37,12 +38,14 @@ class DepthWriter:
 
 
 def write_stills(
-    folder: Path, pictures: Iterable[Picture], count: int, rgba: bool, depth: bool
+    folder: Path, pictures: Iterable[Picture], count: int, background: Vector | None, depth: bool
 ) -> None:
+    """With no background, the PNGs have transparency."""
     names = [f"{number:0{max(len(str(count - 1)), 4)}}" for number in range(count)]
     depths = DepthWriter(folder / "depth")
     for name, picture in zip(names, pictures, strict=True):
-        write_image(folder / f"{name}.png", to_rgba(picture) if rgba else picture.to_uint8())
+        pixels = picture.to_uint8(background) if background else to_rgba(picture)
+        write_image(folder / f"{name}.png", pixels)
         if depth:
             depths.write(name, picture)
     if older := {path.stem for path in folder.glob("[0-9]*.png")}.difference(names):

@@ -3,14 +3,18 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from raykiln.errors import RaykilnError
 from raykiln.runs.overwriting import move_into_place
+from raykiln.runtime.progress import note
 
 MAX_TEXT_BYTES = 256_000_000
+_QUIET_WAIT_SECONDS = 2
 
 
 @contextmanager
@@ -24,7 +28,7 @@ def replacing(path: Path, own: bool = False) -> Iterator[Path]:
     partial = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with _sole_writer(partial, path):
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -32,10 +36,26 @@ def replacing(path: Path, own: bool = False) -> Iterator[Path]:
                 partial.replace(path)
             else:
                 move_into_place(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise RaykilnError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _sole_writer(partial: Path, path: Path) -> Iterator[None]:
+    """Waits for any other writer of `path`, and leaves nothing of `partial` behind."""
+    lock = filelock.FileLock(f"{partial}.lock")
+    try:
+        lock.acquire(timeout=_QUIET_WAIT_SECONDS)
+    except filelock.Timeout:
+        note(f"Another command is writing {path}. Waiting for it to finish.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # Windows removes it on release
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def write_bytes(path: Path, content: bytes, own: bool = False) -> None:

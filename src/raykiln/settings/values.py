@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from PIL import ImageColor
+
 from raykiln.errors import RaykilnError, UnknownOption
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
@@ -55,6 +57,17 @@ def parse_size(text: str | int, name: str) -> int:
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def parse_colour(text: str, name: str) -> tuple[float, float, float]:
+    """sRGB from 0 to 1, of a CSS colour."""
+    try:
+        red, green, blue, *_ = ImageColor.getrgb(text.strip())
+    except (AttributeError, ValueError):
+        raise RaykilnError(
+            f"{flag(name)} takes a colour such as black or '#204060', not {text!r:.40}."
+        ) from None
+    return min(red / 255, 1), min(green / 255, 1), min(blue / 255, 1)
 
 
 def require_range(settings: object, name: str, low: float, high: float = math.inf) -> None:

@@ -15,6 +15,7 @@ from torch import Tensor
 from raykiln.errors import RaykilnError
 from raykiln.geometry import paths
 from raykiln.geometry.harmonics import term_count
+from raykiln.geometry.turntable import turntable
 from raykiln.splats.formats import FORMATS, decode_splats, encode_splats
 from raykiln.splats.gaussians import Splats, SplatScene
 from raykiln.splats.renderer import SplatRenderer
@@ -116,7 +117,7 @@ def _most_that_fit(rung: _Rung, limit: int, count: int) -> Encoded:
 def _judge(model: SplatRenderer, suffix: str) -> Callable[[Encoded], float]:
     """Gives a function for the squared difference between pictures of a file and of `model`."""
     scene_info = model.scene_info
-    seen = scene_info.cameras or paths.orbit((), scene_info.bounds, scene_info.up, _JUDGING_VIEWS)
+    seen = scene_info.cameras or turntable((), scene_info.bounds, scene_info.up, _JUDGING_VIEWS)
     cameras = paths.thumbnails(seen, _JUDGING_VIEWS, _JUDGING_PIXELS)
 
     def pictures_of(renderer: SplatRenderer) -> np.ndarray:

@@ -90,10 +90,7 @@ def upright_from_model(scene_info: SceneInfo, file_up: Vector) -> np.ndarray:
     """(4, 4): puts the subject at the origin, upright, and seen from the front with +x right."""
     subject = scene_info.subject
     cameras = scene_info.cameras
-    if subject:
-        centre = np.array(subject.centre)
-    else:
-        centre = paths.focus(cameras, scene_info.bounds) if cameras else scene_info.bounds.centre
+    centre = paths.middle(cameras, scene_info.bounds, subject)
     away = np.zeros(3)
     if cameras:
         away = cameras[paths.best_photo(cameras, scene_info.bounds, subject)].forward
