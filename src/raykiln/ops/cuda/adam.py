@@ -1,4 +1,4 @@
-"""Sparse Adam. Where the gradient is zero, nothing else is read or written."""
+"""Sparse Adam (Kingma and Ba 2015). Where the gradient is zero, nothing else is read or written."""
 
 import torch
 import triton
@@ -7,22 +7,24 @@ from torch import Tensor
 
 from raykiln.ops.adam import AdamStep, SampleGradients
 from raykiln.ops.cuda.hashgrid import scatter
-from raykiln.ops.cuda.launch import launch, own_items, tile
+from raykiln.ops.cuda.launch import block_count, block_size, launch, own_items
 from raykiln.ops.hashgrid import GridLayout
+
+_VALUES = block_size(1024)
 
 
 @triton.jit
-def _adam(
+def _adam_kernel(
     values: tl.tensor,
     gradients: tl.tensor,
     means: tl.tensor,
     squares: tl.tensor,
     count: tl.tensor,
     step: AdamStep,
-    BLOCK: tl.constexpr,
+    VALUES: tl.constexpr,
 ) -> None:
     # Four values share a mask, as they share a table entry, so that each access is one vector.
-    item = 4 * own_items(BLOCK // 4)[:, None] + tl.arange(0, 4)[None, :]
+    item = 4 * own_items(VALUES // 4)[:, None] + tl.arange(0, 4)[None, :]
     gradient = tl.load(gradients + item, item < count, other=0.0)
     touched = gradient != 0
     wanted = (tl.max(touched.to(tl.int32), axis=1) > 0)[:, None] & (item < count)
@@ -39,14 +41,23 @@ def _adam(
 
 
 def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
-    count, floats = values.numel(), AdamStep(*map(float, step))
-    launch(_adam, count, tile(1024), values, gradient, moments[0], moments[-1], count, floats)
+    launch(
+        _adam_kernel,
+        block_count(values.numel(), _VALUES),
+        values=values,
+        gradients=gradient,
+        means=moments[0],
+        squares=moments[-1],
+        count=values.numel(),
+        step=AdamStep(*map(float, step)),
+        VALUES=_VALUES,
+    )
 
 
 def scatter_adam(
     table: Tensor, layout: GridLayout, samples: SampleGradients, moments: Tensor, step: AdamStep
 ) -> None:
-    """The sums go through scratch memory: atomics need somewhere to meet."""
+    """The sums go through scratch memory, because atomics need somewhere to meet."""
     gradient = torch.zeros_like(table)
     for points, features, count in zip(*samples, strict=True):
         scatter(points, features, count, layout, gradient)

@@ -1,58 +1,59 @@
-"""Colour from a row of numbers, each of which belongs to one channel or to none."""
-
-from types import FunctionType
+"""Colour from a row of logits, each of which belongs to one channel or to none."""
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from raykiln.geometry.harmonics import harmonics
-from raykiln.ops.cuda.launch import launch, own_items, tile
-from raykiln.ops.cuda.space import load_vector
+from raykiln.ops.cuda.launch import block_count, block_size, launch, own_items
+from raykiln.ops.cuda.shared import harmonics
+from raykiln.ops.cuda.vectors import column_of, load_vector
 
-# The same function, with globals that Triton accepts: its own language, and its own types.
-_GLOBALS = {**harmonics.__globals__, "tl": tl, "Any": tl.tensor}
-_harmonics = triton.jit(FunctionType(harmonics.__code__, _GLOBALS))
+_RAYS = block_size(128)
+
+
+@triton.jit
+def store_harmonics(
+    rows: tl.tensor, directions: tl.tensor, mask: tl.tensor, TERMS: tl.constexpr
+) -> None:
+    """`rows` and `directions` are each ray's own addresses."""
+    x, y, z = load_vector(directions, mask)
+    values = harmonics(x, y, z)
+    for term in tl.static_range(TERMS):
+        tl.store(rows + term, values[term], mask)
 
 
 @triton.jit(do_not_specialize=["directions", "count"])
-def _basis(
+def _basis_kernel(
     directions: tl.tensor, count: tl.tensor, out: tl.tensor, TERMS: tl.constexpr, RAYS: tl.constexpr
 ) -> None:
     ray = own_items(RAYS)
-    x, y, z = load_vector(directions + 3 * ray, ray < count)
-    values = _harmonics(x, y, z)
-    for term in tl.static_range(TERMS):
-        tl.store(out + ray * TERMS + term, values[term], ray < count)
+    store_harmonics(out + ray * TERMS, directions + 3 * ray, ray < count, TERMS)
 
 
 def sh_basis(directions: Tensor, terms: int) -> Tensor:
     """`geometry.harmonics.sh_basis` in one launch, where PyTorch takes a hundred."""
-    out = directions.new_empty(len(directions), terms)
-    launch(_basis, len(out), tile(128), directions, len(out), out, terms)
+    count = len(directions)
+    out = directions.new_empty(count, terms)
+    programs = block_count(count, _RAYS)
+    launch(
+        _basis_kernel, programs, directions=directions, count=count, out=out, TERMS=terms, RAYS=_RAYS
+    )
     return out
-
-
-@triton.jit
-def column_of(values: tl.tensor, labels: tl.tensor, LABEL: tl.constexpr) -> tl.tensor:
-    """(N,): the sum of the columns of `values` (N, C) whose label (1, C) is LABEL."""
-    return tl.sum(tl.where(labels == LABEL, values, 0.0), axis=1)
 
 
 @triton.jit
 def to_colour(logits: tl.tensor, channel: tl.tensor) -> tl.tuple:
     red = tl.sigmoid(column_of(logits, channel, 0))
     green = tl.sigmoid(column_of(logits, channel, 1))
-    return red, green, tl.sigmoid(column_of(logits, channel, 2))
+    blue = tl.sigmoid(column_of(logits, channel, 2))
+    return red, green, blue
 
 
 @triton.jit
-def logit_slopes(
-    colour: tl.tuple, pull: tl.tuple, weight: tl.tensor, channel: tl.tensor
-) -> tl.tensor:
-    """(N, C): the gradient of `to_colour`'s input, when that of its output is weight × pull."""
-    slopes = tl.full((weight.shape[0], channel.shape[1]), 0.0, tl.float32)
+def logit_gradient(colour: tl.tuple, colour_gradient: tl.tuple, channel: tl.tensor) -> tl.tensor:
+    """(N, C): the gradient of `to_colour`'s input, from that of its output."""
+    gradient = tl.full((colour[0].shape[0], channel.shape[1]), 0.0, tl.float32)
     for index in tl.static_range(3):
-        slope = weight * pull[index] * colour[index] * (1 - colour[index])
-        slopes = tl.where(channel == index, slope[:, None], slopes)
-    return slopes
+        own = colour_gradient[index] * colour[index] * (1 - colour[index])
+        gradient = tl.where(channel == index, own[:, None], gradient)
+    return gradient

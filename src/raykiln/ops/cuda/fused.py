@@ -1,68 +1,49 @@
-"""The fast path on a GPU: march, trace, backpropagate. The host never waits for the device.
+"""The fast path on a GPU: prepare, march, go forward, go back. The host never waits for the card.
 
-Every size follows from the number of rays and the capacity; the count of samples stays on the
+Every size follows from the number of rays and the capacity, and the count of samples stays on the
 device. Buffers come from PyTorch's caching allocator, so a model that only renders has none.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from raykiln.geometry.camera import Rays
 from raykiln.ops.adam import SampleGradients
-from raykiln.ops.cuda.colour import sh_basis
-from raykiln.ops.cuda.fused_backward import Results, backpropagate
-from raykiln.ops.cuda.fused_field import NOTES, TOTALS, Design, Networks, Record
-from raykiln.ops.cuda.fused_forward import trace_rays
+from raykiln.ops.cuda import mlp
+from raykiln.ops.cuda.fused_backward import Results, backward_kernel
+from raykiln.ops.cuda.fused_field import Design, Networks, prepare_kernel
+from raykiln.ops.cuda.fused_forward import forward_kernel
+from raykiln.ops.cuda.fused_records import RAY_WIDTH, SAMPLE_WIDTH, Record
 from raykiln.ops.cuda.hashgrid import level_rows
-from raykiln.ops.cuda.launch import launch, tile
+from raykiln.ops.cuda.launch import block_count, block_size, launch
 from raykiln.ops.cuda.march import candidates
-from raykiln.ops.cuda.mlp import ROWS
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
 from raykiln.ops.march import MarchGrid
 
-_RAYS = 4
-"""For each program: one for each warp. More would wait longer for the slowest among them."""
+_PREPARED_ITEMS = block_size(128)
+_RAYS = block_size(4)
+"""For each program of the forward pass. More would wait longer for the slowest among them."""
+_BURST = 16
+"""Samples that a ray takes at a time."""
+_WARPS = 4
 
 
 class FastPath:
     def __init__(self, field: FusedField, capacity: int) -> None:
-        self._field, self._capacity, self._design = field, capacity, Design.of(field)
-
-    def _networks(self, directions: Tensor, frames: Tensor | None) -> Networks:
-        field = self._field
-        views = sh_basis(directions, field.terms)
-        if self._design.code:
-            codes = field.codes.detach()
-            own = codes.mean(0).expand(len(views), -1) if frames is None else codes[frames]
-            views = torch.cat([views, own], dim=1)
-        return Networks(field.trunk.detach().half(), field.head.detach().half(), views)
-
-    def _trace(
-        self,
-        marching: tuple[Rays, Tensor, Tensor, MarchGrid],
-        networks: Networks,
-        cutoffs: Cutoffs,
-        record: Record | None,
-    ) -> Tensor:
-        field, (_, jitter, _, march_grid) = self._field, marching
-        totals = jitter.new_empty(len(jitter), TOTALS.value)
-        shared = (
-            *(march_grid.edges, march_grid.steps, float(march_grid.shell)),
-            *(field.table.detach(), level_rows(field.layout, jitter), networks),
-            *(float(field.density_scale), Cutoffs(*map(float, cutoffs))),
-            *(record, len(record.rays) if record else 0, self._design),
-        )
-        for first, found in candidates(*marching):
-            count = len(found.counts)
-            launch(trace_rays, count, tile(_RAYS), totals, found, first, count, *shared)
-        return totals
+        self._field = field
+        self._capacity = capacity
+        self._design = Design.of(field)
 
     def render(
         self, rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs
     ) -> Tensor:
-        networks = self._networks(rays.directions, None)
-        return self._trace((rays, jitter, spans, march_grid), networks, cutoffs, None)[:, :5]
+        mean_code = self._field.codes.detach().mean(0, keepdim=True)
+        frames = spans.new_zeros(len(spans), dtype=torch.int32)
+        networks = self._prepare(rays.directions, frames, mean_code)
+        return self._forward(rays, jitter, spans, march_grid, networks, cutoffs)[:, :5]
 
     def gradients(
         self,
@@ -71,43 +52,123 @@ class FastPath:
         march_grid: MarchGrid,
         cutoffs: Cutoffs,
         loss: Loss,
-        share: float,
+        backward_share: float,
     ) -> Gradients:
-        """`share` is ignored: on tensor cores every sample is cheap enough to backpropagate."""
-        field, count = self._field, len(spans)
-        capacity = -(-min(self._capacity, count * march_grid.steps) // 16) * 16
-        frames = batch.frames.clamp(0, len(field.codes) - 1) if self._design.code else None
-        networks = self._networks(batch.rays.directions, frames)
+        """Every sample is backpropagated, which on tensor cores is cheap enough."""
+        capacity = 16 * block_count(min(self._capacity, len(spans) * march_grid.steps), 16)
+        networks = self._prepare(batch.rays.directions, batch.frames, self._field.codes.detach())
+        record, results = self._buffers(capacity)
+        errors = spans.new_empty(len(spans))
+        ray_rows = self._forward(
+            batch.rays,
+            batch.jitter,
+            spans,
+            march_grid,
+            networks,
+            cutoffs,
+            record=record,
+            capacity=capacity,
+            targets=batch.targets,
+            backgrounds=batch.backgrounds,
+            ray_weights=batch.weights,
+            loss=Loss(*map(float, loss)),
+            errors=errors,
+        )
+        launch(
+            backward_kernel,
+            max(mlp.backward_programs(capacity, spans.device), 1),
+            warps=mlp.BACKWARD_WARPS,
+            ray_rows=ray_rows,
+            record=record,
+            capacity=capacity,
+            networks=networks,
+            near=max(float(loss.near), 1e-9),
+            results=results,
+            DESIGN=self._design,
+            ROWS=mlp.ROWS,
+        )
+        sparse = SampleGradients(record.points[None], results.features[None], results.filled)
+        return Gradients([results.trunk, results.head, results.codes], sparse, errors, record.found)
+
+    def _prepare(self, directions: Tensor, frames: Tensor, codes: Tensor) -> Networks:
+        field = self._field
+        count = len(directions)
+        networks = Networks(
+            trunk=torch.empty_like(field.trunk, dtype=torch.float16),
+            head=torch.empty_like(field.head, dtype=torch.float16),
+            views=directions.new_empty(count, field.terms + self._design.code),
+            frames=frames.new_empty(count),
+        )
+        launch(
+            prepare_kernel,
+            block_count(max(count, len(field.trunk), len(field.head)), _PREPARED_ITEMS),
+            directions=directions,
+            frames=frames,
+            count=count,
+            trunk=field.trunk.detach(),
+            head=field.head.detach(),
+            codes=codes,
+            frame_count=len(codes),
+            networks=networks,
+            DESIGN=self._design,
+            ITEMS=_PREPARED_ITEMS,
+        )
+        return networks
+
+    def _buffers(self, capacity: int) -> tuple[Record, Results]:
+        field = self._field
+        # All that must start at zero is cut from one tensor, which one launch clears.
+        sizes = [len(field.trunk), len(field.head), field.codes.numel(), 2]
+        trunk, head, codes, found = field.table.new_zeros(sum(sizes)).split(sizes)
         record = Record(
-            spans.new_zeros((), dtype=torch.int64),
-            spans.new_empty(capacity, dtype=torch.int32),
-            spans.new_empty(3, capacity),
-            spans.new_empty(NOTES.value, capacity),
-            spans.new_empty(capacity, field.layout.width, dtype=torch.float16),
+            found=found.view(torch.int64)[0],
+            rays=trunk.new_empty(capacity, dtype=torch.int32),
+            points=trunk.new_empty(3, capacity),
+            samples=trunk.new_empty(SAMPLE_WIDTH.value, capacity),
+            encodings=trunk.new_empty(capacity, field.layout.width, dtype=torch.float16),
         )
-        totals = self._trace(
-            (batch.rays, batch.jitter, spans, march_grid), networks, cutoffs, record
-        )
-
-        misses = torch.addcmul(totals[:, :3] - batch.targets, 1 - totals[:, 3:4], batch.backgrounds)
-        weights = batch.weights[:, None]
-        by_colour = misses.clamp(-loss.huber, loss.huber) * weights
-        by_distortion = weights * (loss.distortion / march_grid.steps)
-        pulls = torch.cat([by_colour, batch.backgrounds, by_distortion], dim=1)
         results = Results(
-            torch.zeros_like(field.trunk),
-            torch.zeros_like(field.head),
-            spans.new_zeros(count, self._design.code),
-            spans.new_empty(field.layout.levels, capacity, FEATURES),
+            trunk=trunk,
+            head=head,
+            codes=codes.view(field.codes.shape),
+            features=trunk.new_empty(field.layout.levels, capacity, FEATURES),
+            filled=trunk.new_empty(1, dtype=torch.int32),
         )
-        nearness = 1 / max(loss.near, 1e-9)
-        arguments = totals, pulls, record, capacity, networks, nearness, results, self._design
-        launch(backpropagate, capacity, tile(ROWS), *arguments)
+        return record, results
 
-        codes = torch.zeros_like(field.codes)
-        if frames is not None:
-            codes.index_add_(0, frames, results.codes)
-        filled = record.found.clamp_max(capacity).int()
-        sparse = SampleGradients(record.points[None], results.features[None], filled[None])
-        errors = misses.square().mean(1)
-        return Gradients([results.trunk, results.head, codes], sparse, errors, record.found)
+    def _forward(
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        march_grid: MarchGrid,
+        networks: Networks,
+        cutoffs: Cutoffs,
+        **training: Any,
+    ) -> Tensor:
+        """The rays' rows. `training` has the kernel's arguments from `record` on, or none."""
+        field = self._field
+        ray_rows = jitter.new_empty(len(jitter), RAY_WIDTH.value)
+        for first_ray, found in candidates(rays, jitter, spans, march_grid):
+            launch(
+                forward_kernel,
+                block_count(len(found.counts), _RAYS),
+                warps=_WARPS,
+                ray_rows=ray_rows,
+                found=found,
+                first_ray=first_ray,
+                count=len(found.counts),
+                edges=march_grid.edges,
+                step_count=march_grid.steps,
+                shell=float(march_grid.shell),
+                table=field.table.detach(),
+                level_rows=level_rows(field.layout, jitter.device),
+                networks=networks,
+                density_scale=float(field.density_scale),
+                cutoffs=Cutoffs(*map(float, cutoffs)),
+                DESIGN=self._design,
+                RAYS=_RAYS,
+                BURST=_BURST,
+                **training,
+            )
+        return ray_rows

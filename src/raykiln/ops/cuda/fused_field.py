@@ -1,4 +1,4 @@
-"""What the fast path's two kernels share: the field's networks, and the record of the samples."""
+"""The field's networks, as the fast path's kernels run them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -8,19 +8,14 @@ import triton.language as tl
 from torch import Tensor
 
 from raykiln.ops import fused
-from raykiln.ops.cuda.colour import to_colour
+from raykiln.ops.cuda.colour import store_harmonics, to_colour
 from raykiln.ops.cuda.hashgrid import padded_levels
+from raykiln.ops.cuda.launch import own_items
 from raykiln.ops.cuda.mlp import Shape, run_layers, shape_of
 
 HEAD_FEATURES = tl.constexpr(fused.HEAD_FEATURES)
 HEAD_TERMS = tl.constexpr(fused.HEAD_TERMS)
 MAX_LOG_DENSITY = tl.constexpr(fused.MAX_LOG_DENSITY)
-
-TOTALS = tl.constexpr(8)
-"""A ray's row: Σw·colour (3), opacity, Σw·t, Σw·step, distortion, and one spare."""
-NOTES = tl.constexpr(10)
-"""A sample's column: Σw·colour (3), Σw·step and distortion, all up to and with itself; then its
-step, t, optical depth and weight, and the light left after it."""
 
 
 @dataclass(frozen=True)
@@ -33,36 +28,64 @@ class Design:
     head: Shape
     terms: int
     code: int
+    """The width of an appearance code."""
 
     @classmethod
     def of(cls, field: fused.FusedField) -> Self:
-        # The trunk's output is padded to the head's input, so joining the two is an addition.
-        trunk = shape_of(field.trunk_widths, max(field.head_widths[:1], default=0))
-        levels = field.layout.levels, padded_levels(field.layout)
-        return cls(*levels, trunk, shape_of(field.head_widths), field.terms, field.codes.shape[1])
+        return cls(
+            levels=field.layout.levels,
+            padded_levels=padded_levels(field.layout),
+            # The trunk's output is padded to the head's input, so joining the two is an addition.
+            trunk=shape_of(field.trunk_widths, max(field.head_widths[:1], default=0)),
+            head=shape_of(field.head_widths),
+            terms=field.terms,
+            code=field.codes.shape[1],
+        )
 
 
 class Networks(NamedTuple):
     trunk: Tensor
     head: Tensor
-    """Both float16."""
+    """Both are float16."""
     views: Tensor
     """(R, terms + code): each ray's spherical harmonics, then its appearance code."""
+    frames: Tensor
+    """int32 (R,): the row of the codes that each ray took, if there are any."""
 
 
-class Record(NamedTuple):
-    """The samples that were composited, in no order, for the backward pass."""
+@triton.jit
+def _round_weights(weights: tl.tensor, halves: tl.tensor, item: tl.tensor, SHAPE: tl.constexpr) -> None:
+    real = item < SHAPE.starts[SHAPE.depth]
+    tl.store(halves + item, tl.load(weights + item, real).to(tl.float16), real)
 
-    found: Tensor
-    """int64 (): how many, counting those past the capacity."""
-    rays: Tensor
-    """int32 (capacity,)"""
-    points: Tensor
-    """(3, capacity), in the unit cube."""
-    notes: Tensor
-    """(NOTES, capacity)"""
-    encodings: Tensor
-    """float16 (capacity, width)"""
+
+@triton.jit(do_not_specialize=["directions", "frames", "count", "frame_count"])
+def prepare_kernel(
+    directions: tl.tensor,
+    frames: tl.tensor,
+    count: tl.tensor,
+    trunk: tl.tensor,
+    head: tl.tensor,
+    codes: tl.tensor,
+    frame_count: tl.tensor,
+    networks: Networks,
+    DESIGN: tl.constexpr,
+    ITEMS: tl.constexpr,
+) -> None:
+    """Fills `networks`. Item i is both weight i of each network and ray i."""
+    item = own_items(ITEMS)
+    _round_weights(trunk, networks.trunk, item, DESIGN.trunk)
+    _round_weights(head, networks.head, item, DESIGN.head)
+    is_ray = item < count
+    view = networks.views + item * (DESIGN.terms + DESIGN.code)
+    store_harmonics(view, directions + 3 * item, is_ray, DESIGN.terms)
+    if DESIGN.code > 0:
+        frame = tl.minimum(tl.maximum(tl.load(frames + item, is_ray, other=0), 0), frame_count - 1)
+        tl.store(networks.frames + item, frame, is_ray)
+        column = tl.arange(0, DESIGN.head.padded[0])[None, :]
+        wanted = is_ray[:, None] & (column < DESIGN.code)
+        code = tl.load(codes + frame[:, None] * DESIGN.code + column, wanted)
+        tl.store(view[:, None] + DESIGN.terms + column, code, wanted)
 
 
 @triton.jit

@@ -1,6 +1,6 @@
-"""How kernels are launched.
+"""How kernels are launched. A function that the host launches has a name that ends in _kernel.
 
-Triton compiles a kernel again when an integer's or a pointer's divisibility changes. So counts,
+Triton compiles a kernel again when the divisibility of an integer or a pointer changes. So counts,
 and tensors that may be slices, are listed in `do_not_specialize`, and never travel in tuples.
 Loops with run-time bounds are `while` loops, which Triton 3.6's interpreter needs.
 """
@@ -10,24 +10,24 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 
 
-def tile(rows: int) -> int:
+def block_size(on_card: int) -> int:
     """The interpreter's time goes by the number of programs, so it gets fewer and larger ones."""
-    return 32 * rows if INTERPRETED else rows
+    return 32 * on_card if INTERPRETED else on_card
 
 
-def launch(
-    kernel: Any, count: int, block: int, first: Tensor, *arguments: Any, warps: int = 4
-) -> None:
-    """Cover `count` items, on the device of `first`. The kernel's last argument is `block`."""
-    if count:
-        options = {"num_warps": warps, "enable_fp_fusion": True}
-        with torch.cuda.device_of(first):
-            kernel[(triton.cdiv(count, block),)](first, *arguments, block, **options)
+def block_count(items: int, size: int) -> int:
+    return -(-items // size)
+
+
+def launch(kernel: Any, programs: int, warps: int = 4, **arguments: Any) -> None:
+    """Run so many programs, on the device of the first argument, which must be a tensor."""
+    if programs:
+        with torch.cuda.device_of(next(iter(arguments.values()))):
+            kernel[(programs,)](**arguments, num_warps=warps)
 
 
 @triton.jit

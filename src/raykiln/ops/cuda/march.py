@@ -1,4 +1,7 @@
-"""Marching. Lanes test neighbouring steps of a ray, whose bits mostly share a cache line."""
+"""Marching through an occupancy grid (Müller et al. 2022, appendix E).
+
+Lanes test neighbouring march steps of one ray, whose bits mostly share a cache line.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,36 +12,62 @@ import triton.language as tl
 from torch import Tensor
 
 from raykiln.geometry.camera import Rays
-from raykiln.ops.cuda.launch import any_of, launch, own_items, tile
-from raykiln.ops.cuda.space import along, clamp_unit, contract, cross_box, load_vector
+from raykiln.ops.cuda.launch import any_of, block_count, block_size, launch, own_items
+from raykiln.ops.cuda.space import clamp_unit, contract, cross_box
+from raykiln.ops.cuda.vectors import along, load_vector
 from raykiln.ops.march import MarchGrid, Samples
 
-LINE = tl.constexpr(8)
+_LINE_WIDTH = tl.constexpr(8)
 _WINDOW = tl.constexpr(64)
-"""Steps of a ray that are tested at once."""
-LISTED_STEPS = 2**26
+"""March steps of a ray that are tested at once."""
+_RAYS = block_size(4)
+_WARPS = 4
+LISTED_STEPS = 2**27
 """Rays are marched in groups whose lists, if all were full, would have this many entries."""
 
 
 class Candidates(NamedTuple):
-    """The steps of R rays that land in occupied cells."""
+    """The march steps of R rays that land in occupied cells."""
 
     lines: Tensor
-    """(R, LINE): origin, direction, distance to the box and jitter."""
+    """(R, 8): each ray's `Line`."""
     steps: Tensor
-    """int16 (R, the march_grid's steps), of which only the start of each row is written."""
+    """int16 (R, the grid's steps), of which only the start of each row is written."""
     counts: Tensor
     """int32 (R,)"""
 
 
+class Line(NamedTuple):
+    """What places a ray's samples."""
+
+    origin: tl.tuple
+    direction: tl.tuple
+    enter: tl.tensor
+    """The distance to the box."""
+    jitter: tl.tensor
+
+
 @triton.jit
-def place_step(
-    edges: tl.tensor, step: tl.tensor, enter: tl.tensor, jitter: tl.tensor, mask: tl.tensor
-) -> tl.tuple:
-    """The distance of a step's sample, and the step's length."""
+def load_line(found: Candidates, ray: tl.tensor, mask: tl.tensor) -> Line:
+    row = found.lines + ray * _LINE_WIDTH
+    enter = tl.load(row + 6, mask, other=0.0)
+    jitter = tl.load(row + 7, mask, other=0.0)
+    return Line(load_vector(row, mask), load_vector(row + 3, mask), enter, jitter)
+
+
+@triton.jit
+def _store_line(found: Candidates, ray: tl.tensor, line: Line, mask: tl.tensor) -> None:
+    columns = line.origin + line.direction + (line.enter, line.jitter)
+    for column in tl.static_range(_LINE_WIDTH):
+        tl.store(found.lines + ray * _LINE_WIDTH + column, columns[column], mask)
+
+
+@triton.jit
+def place_step(edges: tl.tensor, step: tl.tensor, line: Line, mask: tl.tensor) -> tl.tuple:
+    """The distance of a march step's sample, and the step's length."""
     start = tl.load(edges + step, mask, other=0.0)
     length = tl.load(edges + step + 1, mask, other=0.0) - start
-    return enter + start + jitter * length, length
+    return line.enter + start + line.jitter * length, length
 
 
 @triton.jit
@@ -56,7 +85,7 @@ def _is_occupied(
 
 
 @triton.jit(do_not_specialize=["origins", "directions", "jitters", "spans", "count", "step_count"])
-def _march(
+def _march_kernel(
     origins: tl.tensor,
     directions: tl.tensor,
     jitters: tl.tensor,
@@ -75,10 +104,10 @@ def _march(
     real = ray < count
     origin = load_vector(origins + 3 * ray, real)
     direction = load_vector(directions + 3 * ray, real)
-    jitter = tl.load(jitters + ray, real, other=0.0)
     low = tl.load(box), tl.load(box + 1), tl.load(box + 2)
     high = tl.load(box + 3), tl.load(box + 4), tl.load(box + 5)
     enter, leave = cross_box(origin, direction, low, high)
+    line = Line(origin, direction, enter, tl.load(jitters + ray, real, other=0.0))
     near = tl.load(spans + 2 * ray, real, other=0.0)
     far = tl.load(spans + 2 * ray + 1, real, other=0.0)
 
@@ -87,7 +116,7 @@ def _march(
     going = any_of(tl.reshape(real & (enter < leave), (RAYS,)))
     while going:
         step = first + tl.arange(0, _WINDOW)[None, :]
-        t, _ = place_step(edges, step, enter, jitter, step < step_count)
+        t, _ = place_step(edges, step, line, step < step_count)
         ahead = real & (step < step_count) & (t < leave) & (t < far)
         unit, _ = contract(along(origin, direction, t), shell)
         kept = _is_occupied(occupied, unit, ahead & (t > near), RESOLUTION)
@@ -98,11 +127,7 @@ def _march(
         going = any_of(tl.min(ahead.to(tl.int32), axis=1))
 
     tl.store(found.counts + ray, listed, real)
-    line = (origin[0], origin[1], origin[2], direction[0], direction[1], direction[2])
-    for column in tl.static_range(6):
-        tl.store(found.lines + ray * LINE + column, line[column], real)
-    tl.store(found.lines + ray * LINE + 6, enter, real)
-    tl.store(found.lines + ray * LINE + 7, jitter, real)
+    _store_line(found, ray, line, real)
 
 
 def candidates(
@@ -110,28 +135,38 @@ def candidates(
 ) -> Iterator[tuple[int, Candidates]]:
     """Each group's first ray, and its lists. The host never waits for the device."""
     group = max(LISTED_STEPS // march_grid.steps, 1)
-    grid = (
-        march_grid.edges,
-        march_grid.steps,
-        march_grid.box,
-        float(march_grid.shell),
-        march_grid.occupied,
-    )
     for first in range(0, len(jitter), group):
         count = min(group, len(jitter) - first)
         found = Candidates(
-            jitter.new_empty(count, LINE.value),
-            jitter.new_empty(count, march_grid.steps, dtype=torch.int16),
-            jitter.new_empty(count, dtype=torch.int32),
+            lines=jitter.new_empty(count, _LINE_WIDTH.value),
+            steps=jitter.new_empty(count, march_grid.steps, dtype=torch.int16),
+            counts=jitter.new_empty(count, dtype=torch.int32),
         )
-        inputs = [tensor[first:] for tensor in (*rays, jitter, spans)]
-        launch(_march, count, tile(4), *inputs, count, *grid, found, march_grid.resolution)
+        launch(
+            _march_kernel,
+            block_count(count, _RAYS),
+            warps=_WARPS,
+            origins=rays.origins[first:],
+            directions=rays.directions[first:],
+            jitters=jitter[first:],
+            spans=spans[first:],
+            count=count,
+            edges=march_grid.edges,
+            step_count=march_grid.steps,
+            box=march_grid.box,
+            shell=float(march_grid.shell),
+            occupied=march_grid.occupied,
+            found=found,
+            RESOLUTION=march_grid.resolution,
+            RAYS=_RAYS,
+        )
         yield first, found
 
 
 def march(rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid) -> Samples:
     places = torch.arange(march_grid.steps, device=jitter.device)
-    counts, steps = [places.new_zeros(1)], [places.new_zeros(0)]
+    counts = [places.new_zeros(1)]
+    steps = [places.new_zeros(0)]
     for _, found in candidates(rays, jitter, spans, march_grid):
         counts.append(found.counts.long())
         steps.append(found.steps[places < found.counts[:, None]].long())

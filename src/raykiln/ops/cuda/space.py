@@ -1,21 +1,9 @@
-"""`geometry.bounds` for kernels. A vector is a tuple of three blocks."""
+"""`geometry.bounds` for kernels."""
 
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def load_vector(address: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    x = tl.load(address, mask, other=0.0)
-    y = tl.load(address + 1, mask, other=0.0)
-    return x, y, tl.load(address + 2, mask, other=0.0)
-
-
-@triton.jit
-def along(origin: tl.tuple, direction: tl.tuple, t: tl.tensor) -> tl.tuple:
-    x = origin[0] + direction[0] * t
-    y = origin[1] + direction[1] * t
-    return x, y, origin[2] + direction[2] * t
+from raykiln.ops.cuda.vectors import along
 
 
 @triton.jit
@@ -37,6 +25,7 @@ def reciprocal(direction: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def cross_box(origin: tl.tuple, direction: tl.tuple, low: tl.tuple, high: tl.tuple) -> tl.tuple:
+    """The distances at which rays enter and leave a box."""
     enter = tl.full(origin[0].shape, 0.0, tl.float32)
     leave = tl.full(origin[0].shape, float("inf"), tl.float32)
     for axis in tl.static_range(3):
@@ -50,8 +39,8 @@ def cross_box(origin: tl.tuple, direction: tl.tuple, low: tl.tuple, high: tl.tup
 
 @triton.jit
 def contract(local: tl.tuple, shell: tl.tensor) -> tl.tuple:
-    """The point in the unit cube, and its reach."""
+    """The point in the unit cube, and its reach (Barron et al. 2022, "Mip-NeRF 360")."""
     reach = tl.maximum(tl.maximum(tl.abs(local[0]), tl.abs(local[1])), tl.abs(local[2]))
     reach = tl.maximum(reach, 1.0)
     scale = (1 + shell - shell / reach) / reach / (2 + 2 * shell)
-    return (local[0] * scale + 0.5, local[1] * scale + 0.5, local[2] * scale + 0.5), reach
+    return along((0.5, 0.5, 0.5), local, scale), reach

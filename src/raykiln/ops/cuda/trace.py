@@ -1,4 +1,9 @@
-"""Octree tracing. A program is one warp, so a ray waits only for its 31 neighbours."""
+"""Octree tracing (Yu et al. 2021, "PlenOctrees").
+
+A program is one warp, so a ray waits only for its 31 neighbours.
+"""
+
+from typing import Any
 
 import torch
 import triton
@@ -6,14 +11,14 @@ import triton.language as tl
 from torch import Tensor
 
 from raykiln.ops import trace
-from raykiln.ops.cuda.colour import logit_slopes, sh_basis, to_colour
-from raykiln.ops.cuda.launch import any_of, launch, own_items, tile
-from raykiln.ops.cuda.space import load_vector
+from raykiln.ops.cuda.colour import logit_gradient, sh_basis, to_colour
+from raykiln.ops.cuda.launch import any_of, block_count, block_size, launch, own_items
 from raykiln.ops.cuda.trace_walk import Tree, begin, cross_leaf
+from raykiln.ops.cuda.vectors import along, dot, load_vector, scaled
 from raykiln.ops.reference import trace as reference
 from raykiln.ops.trace import TraceTree
 
-_RAYS = 32
+_RAYS = block_size(32)
 _GROUP_TERMS = tl.constexpr(trace.GROUP_TERMS)
 
 
@@ -30,7 +35,7 @@ def _columns(
 
 
 @triton.jit(do_not_specialize=["origins", "directions", "count"])
-def _forward(
+def _forward_kernel(
     origins: tl.tensor,
     directions: tl.tensor,
     count: tl.tensor,
@@ -43,31 +48,33 @@ def _forward(
     PADDED: tl.constexpr,
     RAYS: tl.constexpr,
 ) -> None:
-    """`out` (N, 6) gets the five sums, then what they were divided by; 0 if the ray is open."""
+    """`out` (N, 6) gets the five sums, then what they were divided by, or 0 if the ray is open."""
     ray = own_items(RAYS)
     real = ray < count
     path = begin(tree, origins, directions, ray, real)
     column, basis, channel = _columns(bases, ray, real, TERMS, PADDED)
     zero = tl.full((RAYS,), 0.0, tl.float32)
-    red, green, blue, opacity, distance, at, light = zero, zero, zero, zero, zero, zero, zero + 1
+    colour_sum = zero, zero, zero
+    opacity = zero
+    distance = zero
+    t = zero
+    transmittance = zero + 1
     live = path.end > 0
     while any_of(live):
-        leaf, length, passed, hit = cross_leaf(tree, path, at, live)
-        if any_of(hit):
-            wanted = hit[:, None] & (column < WIDTH)
-            packed = tl.load(colours + leaf[:, None] * WIDTH + column, wanted, other=0.0)
+        crossing = cross_leaf(tree, path, t, live)
+        if any_of(crossing.filled):
+            wanted = crossing.filled[:, None] & (column < WIDTH)
+            packed = tl.load(colours + crossing.leaf[:, None] * WIDTH + column, wanted, other=0.0)
             colour = to_colour(tl.where(wanted, packed.to(tl.float32) * basis, 0.0), channel)
-            weight = light * (1 - passed)
-            red += weight * colour[0]
-            green += weight * colour[1]
-            blue += weight * colour[2]
+            weight = transmittance * (1 - crossing.transmittance)
+            colour_sum = along(colour_sum, colour, weight)
             opacity += weight
-            distance += tl.where(hit, weight * (path.enter + at + length / 2) * path.stretch, 0.0)
-            light *= passed
-        at += length
-        live = live & (at < path.end) & (light > tree.stop)
-    closed = light <= tree.stop
-    sums = red, green, blue, opacity, distance
+            distance += weight * crossing.distance
+            transmittance *= crossing.transmittance
+        t += crossing.length
+        live = live & (t < path.end) & (transmittance > tree.stop)
+    closed = transmittance <= tree.stop
+    sums = colour_sum + (opacity, distance)
     for index in tl.static_range(5):
         value = tl.div_rn(sums[index], tl.where(closed, opacity, 1.0))
         tl.store(out + ray * 6 + index, value, real)
@@ -75,51 +82,53 @@ def _forward(
 
 
 @triton.jit(do_not_specialize=["origins", "directions", "count"])
-def _backward(
+def _backward_kernel(
     origins: tl.tensor,
     directions: tl.tensor,
     count: tl.tensor,
     tree: Tree,
     colours: tl.tensor,
     bases: tl.tensor,
-    pulls: tl.tensor,
-    density_grad: tl.tensor,
-    colour_grad: tl.tensor,
+    sum_gradients: tl.tensor,
+    density_gradient: tl.tensor,
+    colour_gradient: tl.tensor,
     TERMS: tl.constexpr,
     WIDTH: tl.constexpr,
     PADDED: tl.constexpr,
     RAYS: tl.constexpr,
 ) -> None:
-    """`pulls` (N, 6) has the slopes of the five undivided sums, then the slopes times the sums."""
+    """`sum_gradients` (N, 6) has those of the five undivided sums, then their dot with the sums."""
     ray = own_items(RAYS)
     real = ray < count
     path = begin(tree, origins, directions, ray, real)
     column, basis, channel = _columns(bases, ray, real, TERMS, PADDED)
-    pull = load_vector(pulls + ray * 6, real)
-    by_opacity, by_distance, behind = load_vector(pulls + ray * 6 + 3, real)
-    at, light = tl.full((RAYS,), 0.0, tl.float32), tl.full((RAYS,), 1.0, tl.float32)
+    by_colour = load_vector(sum_gradients + ray * 6, real)
+    by_opacity, by_distance, behind = load_vector(sum_gradients + ray * 6 + 3, real)
+    t = tl.full((RAYS,), 0.0, tl.float32)
+    transmittance = t + 1
     live = path.end > 0
     while any_of(live):
-        leaf, length, passed, hit = cross_leaf(tree, path, at, live)
-        if any_of(hit):
-            offsets, wanted = leaf[:, None] * WIDTH + column, hit[:, None] & (column < WIDTH)
+        crossing = cross_leaf(tree, path, t, live)
+        if any_of(crossing.filled):
+            offsets = crossing.leaf[:, None] * WIDTH + column
+            wanted = crossing.filled[:, None] & (column < WIDTH)
             packed = tl.load(colours + offsets, wanted, other=0.0)
             colour = to_colour(packed.to(tl.float32) * basis, channel)
-            weight = light * (1 - passed)
-            slope = by_opacity + by_distance * (path.enter + at + length / 2) * path.stretch
-            slope += pull[0] * colour[0] + pull[1] * colour[1] + pull[2] * colour[2]
-            behind -= weight * slope
-            light *= passed
-            by_density = (light * slope - behind) * length * path.stretch
-            tl.atomic_add(density_grad + leaf, by_density, hit, sem="relaxed")
-            by_colour = logit_slopes(colour, pull, weight, channel) * basis
-            tl.atomic_add(colour_grad + offsets, by_colour, wanted, sem="relaxed")
-        at += length
-        live = live & (at < path.end) & (light > tree.stop)
+            weight = transmittance * (1 - crossing.transmittance)
+            by_weight = dot(by_colour, colour) + by_opacity + by_distance * crossing.distance
+            behind -= weight * by_weight
+            transmittance *= crossing.transmittance
+            by_density = (transmittance * by_weight - behind) * crossing.length * path.stretch
+            target = density_gradient + crossing.leaf
+            tl.atomic_add(target, by_density, crossing.filled, sem="relaxed")
+            by_packed = logit_gradient(colour, scaled(by_colour, weight), channel) * basis
+            tl.atomic_add(colour_gradient + offsets, by_packed, wanted, sem="relaxed")
+        t += crossing.length
+        live = live & (t < path.end) & (transmittance > tree.stop)
 
 
 @triton.jit(do_not_specialize=["origins", "directions", "count"])
-def _weigh(
+def _weigh_kernel(
     origins: tl.tensor,
     directions: tl.tensor,
     count: tl.tensor,
@@ -129,69 +138,92 @@ def _weigh(
 ) -> None:
     ray = own_items(RAYS)
     path = begin(tree, origins, directions, ray, ray < count)
-    at, light = tl.full((RAYS,), 0.0, tl.float32), tl.full((RAYS,), 1.0, tl.float32)
+    t = tl.full((RAYS,), 0.0, tl.float32)
+    transmittance = t + 1
     live = path.end > 0
     while any_of(live):
-        leaf, length, passed, hit = cross_leaf(tree, path, at, live)
-        tl.atomic_max(peaks + leaf, light * (1 - passed), hit, sem="relaxed")
-        light *= passed
-        at += length
-        live = live & (at < path.end) & (light > tree.stop)
+        crossing = cross_leaf(tree, path, t, live)
+        weight = transmittance * (1 - crossing.transmittance)
+        tl.atomic_max(peaks + crossing.leaf, weight, crossing.filled, sem="relaxed")
+        transmittance *= crossing.transmittance
+        t += crossing.length
+        live = live & (t < path.end) & (transmittance > tree.stop)
 
 
 def index(cells: Tensor, step: float) -> Tensor:
-    """None is needed: the top of the tree stays in the cache."""
+    """A GPU needs none, since the top of the tree stays in its cache."""
     return cells.new_zeros(0)
 
 
-def _launch(
-    kernel: object, tree: TraceTree, origins: Tensor, directions: Tensor, *arguments: object
-) -> None:
-    count, floats = len(origins), (float(tree.step), float(tree.stop))
-    own = Tree(tree.cells, tree.density.detach(), tree.placement, *floats)
-    launch(kernel, count, tile(_RAYS), origins, directions, count, own, *arguments, warps=1)
+def _walk(kernel: Any, tree: TraceTree, origins: Tensor, directions: Tensor, **rest: Any) -> None:
+    density = tree.density.detach()
+    launch(
+        kernel,
+        block_count(len(origins), _RAYS),
+        warps=1,
+        origins=origins,
+        directions=directions,
+        count=len(origins),
+        tree=Tree(tree.cells, density, tree.placement, float(tree.step), float(tree.stop)),
+        RAYS=_RAYS,
+        **rest,
+    )
 
 
-def _shading(tree: TraceTree, directions: Tensor) -> tuple[Tensor, Tensor]:
+def _shading(tree: TraceTree, directions: Tensor) -> dict[str, Any]:
+    """The arguments from which both kernels find a leaf's colour."""
     if tree.lobes.shape[1]:
-        return tree.colour.detach(), reference.basis(tree.lobes, directions).contiguous()
-    return tree.colour.detach(), sh_basis(directions, len(tree.lobes))
-
-
-def _sizes(tree: TraceTree) -> tuple[int, int, int]:
+        bases = reference.basis(tree.lobes, directions).contiguous()
+    else:
+        bases = sh_basis(directions, len(tree.lobes))
     width = 16 * tree.colour.shape[1]
-    return len(tree.lobes), width, triton.next_power_of_2(width)
+    return {
+        "colours": tree.colour.detach(),
+        "bases": bases,
+        "TERMS": len(tree.lobes),
+        "WIDTH": width,
+        "PADDED": triton.next_power_of_2(width),
+    }
 
 
-def _sums(tree: TraceTree, origins: Tensor, directions: Tensor, *shading: Tensor) -> Tensor:
+def _sums(tree: TraceTree, origins: Tensor, directions: Tensor, shading: dict[str, Any]) -> Tensor:
     out = origins.new_empty(len(origins), 6)
-    _launch(_forward, tree, origins, directions, *shading, out, *_sizes(tree))
+    _walk(_forward_kernel, tree, origins, directions, out=out, **shading)
     return out
 
 
 def forward(tree: TraceTree, origins: Tensor, directions: Tensor) -> Tensor:
-    return _sums(tree, origins, directions, *_shading(tree, directions))[:, :5].contiguous()
+    return _sums(tree, origins, directions, _shading(tree, directions))[:, :5].contiguous()
 
 
 def backward(
     tree: TraceTree,
     origins: Tensor,
     directions: Tensor,
-    cotangent: Tensor,
-    density_grad: Tensor,
-    colour_grad: Tensor,
+    output_gradient: Tensor,
+    density_gradient: Tensor,
+    colour_gradient: Tensor,
 ) -> None:
     shading = _shading(tree, directions)
-    sums, divisor = _sums(tree, origins, directions, *shading).split(5, dim=1)
-    closed, total = divisor > 0, (cotangent * sums).sum(1, keepdim=True)
-    # A closed ray is divided by its opacity. That scaling every weight then changes nothing is
-    # why its total is zero.
-    pulls = torch.cat([cotangent, total], dim=1)
-    pulls[:, 3::2] -= total * closed
-    pulls /= torch.where(closed, divisor, 1)
-    grads = density_grad, colour_grad
-    _launch(_backward, tree, origins, directions, *shading, pulls, *grads, *_sizes(tree))
+    sums, divisor = _sums(tree, origins, directions, shading).split(5, dim=1)
+    closed = divisor > 0
+    total = (output_gradient * sums).sum(1, keepdim=True)
+    # A closed ray is divided by its opacity. Scaling all its weights then changes nothing, and so
+    # its total is zero.
+    sum_gradients = torch.cat([output_gradient, total], dim=1)
+    sum_gradients[:, 3::2] -= total * closed
+    sum_gradients /= torch.where(closed, divisor, 1)
+    _walk(
+        _backward_kernel,
+        tree,
+        origins,
+        directions,
+        sum_gradients=sum_gradients,
+        density_gradient=density_gradient,
+        colour_gradient=colour_gradient,
+        **shading,
+    )
 
 
 def weigh(tree: TraceTree, origins: Tensor, directions: Tensor, peaks: Tensor) -> None:
-    _launch(_weigh, tree, origins, directions, peaks)
+    _walk(_weigh_kernel, tree, origins, directions, peaks=peaks)

@@ -1,4 +1,4 @@
-"""Walking rays through an octree: one ray for each lane, one leaf for each turn."""
+"""Walking rays through an octree, with one ray in each lane and one leaf at a time."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,10 @@ import triton.language as tl
 from torch import Tensor
 
 from raykiln.ops.cuda.launch import any_of
-from raykiln.ops.cuda.space import along, clamp_unit, cross_box, load_vector, reciprocal
+from raykiln.ops.cuda.space import clamp_unit, cross_box, reciprocal
+from raykiln.ops.cuda.vectors import along, dot, load_vector, scaled
+
+_CUBE_DIAGONAL = tl.constexpr(3**0.5)
 
 
 class Tree(NamedTuple):
@@ -31,6 +34,18 @@ class Path(NamedTuple):
     """World units in one of the cube's."""
 
 
+class Crossing(NamedTuple):
+    """A ray's passage through one leaf."""
+
+    leaf: tl.tensor
+    length: tl.tensor
+    transmittance: tl.tensor
+    """Of this leaf alone."""
+    filled: tl.tensor
+    distance: tl.tensor
+    """From the ray's origin to the middle of the passage, in world units."""
+
+
 @triton.jit
 def begin(
     tree: Tree, origins: tl.tensor, directions: tl.tensor, ray: tl.tensor, real: tl.tensor
@@ -38,15 +53,15 @@ def begin(
     origin = load_vector(origins + 3 * ray, real)
     direction = load_vector(directions + 3 * ray, real)
     start: tl.tuple = ()
-    turned: tl.tuple = ()
+    in_cube: tl.tuple = ()
     for axis in tl.static_range(3):
         scale = tl.load(tree.placement + axis)
         start += (origin[axis] * scale + tl.load(tree.placement + 3 + axis),)
-        turned += (direction[axis] * scale,)
-    stretch = 1 / tl.sqrt_rn(turned[0] * turned[0] + turned[1] * turned[1] + turned[2] * turned[2])
-    heading = turned[0] * stretch, turned[1] * stretch, turned[2] * stretch
+        in_cube += (direction[axis] * scale,)
+    stretch = 1 / tl.sqrt_rn(dot(in_cube, in_cube))
+    heading = scaled(in_cube, stretch)
     enter, leave = cross_box(start, heading, (0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
-    end = tl.where(real & (leave > enter), tl.minimum(leave - enter, 1.7320508), 0.0)
+    end = tl.where(real & (leave > enter), tl.minimum(leave - enter, _CUBE_DIAGONAL), 0.0)
     return Path(along(start, heading, enter), heading, enter, end, stretch)
 
 
@@ -67,20 +82,23 @@ def _find(cells: tl.tensor, point: tl.tuple, live: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def cross_leaf(tree: Tree, path: Path, at: tl.tensor, live: tl.tensor) -> tl.tuple:
-    """The leaf at `at`, the length through it, the light that it passes, and if it is filled."""
-    loose = along(path.start, path.heading, at)
+def cross_leaf(tree: Tree, path: Path, t: tl.tensor, live: tl.tensor) -> Crossing:
+    """Through the leaf at distance `t` along the path."""
+    loose = along(path.start, path.heading, t)
     point: tl.tuple = ()
     for axis in tl.static_range(3):
         point += (tl.minimum(clamp_unit(loose[axis]), 1 - 1e-6),)
     cell, across = _find(tree.cells, point, live)
-    length = tl.full(at.shape, float("inf"), tl.float32)
+    length = tl.full(t.shape, float("inf"), tl.float32)
     for axis in tl.static_range(3):
-        inverse, scaled = reciprocal(path.heading[axis]), point[axis] * across
-        face = tl.floor(scaled) + (inverse > 0).to(tl.float32)
-        length = tl.minimum(length, (face - scaled) * inverse)
+        inverse = reciprocal(path.heading[axis])
+        in_cells = point[axis] * across
+        face = tl.floor(in_cells) + (inverse > 0).to(tl.float32)
+        length = tl.minimum(length, (face - in_cells) * inverse)
     length = tl.where(length > 0, length / across, 0.0) + tree.step
     leaf = (-1 - cell).to(tl.int64)
     density = tl.load(tree.density + leaf, cell < 0, other=0.0)
-    hit = density > 0
-    return leaf, length, tl.where(hit, tl.exp(-density * length * path.stretch), 1.0), hit
+    filled = density > 0
+    transmittance = tl.where(filled, tl.exp(-density * length * path.stretch), 1.0)
+    distance = tl.where(filled, (path.enter + t + length / 2) * path.stretch, 0.0)
+    return Crossing(leaf, length, transmittance, filled, distance)
