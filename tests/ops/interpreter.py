@@ -20,7 +20,7 @@ def check_bounds(patch):
     launch = GridExecutor.__call__
 
     def noting_arguments(self, *arguments, **options):
-        spans[:] = _spans(arguments)
+        spans[:] = _spans([*arguments, *options.values()])
         return launch(self, *arguments, **options)
 
     def guard(name, pointers_at, mask_at):

@@ -34,11 +34,6 @@ scenes = given(
 )
 
 
-@pytest.fixture(scope="session")
-def compute():
-    return CPU
-
-
 def twins(compute, seed, count, lens, degree, antialiased):
     torch.manual_seed(seed)
     splats, view = random_splats(count), view_of(camera_with(lens), antialiased)

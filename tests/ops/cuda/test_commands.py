@@ -38,7 +38,7 @@ def kernels(cuda, card, monkeypatch):
     def on_the_card(self, *arguments, **options):
         pretending = torch._C._is_torch_function_mode_enabled()  # not inside a backward pass
         with torch._C.DisableTorchFunction():
-            assert not pretending or all(map(is_on_card, tensors_in(arguments))), self.fn
+            assert not pretending or all(map(is_on_card, tensors_in(options))), self.fn
             return launch(self, *arguments, **options)
 
     monkeypatch.setattr(GridExecutor, "__call__", on_the_card)

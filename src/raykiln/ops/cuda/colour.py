@@ -36,7 +36,13 @@ def sh_basis(directions: Tensor, terms: int) -> Tensor:
     out = directions.new_empty(count, terms)
     programs = block_count(count, _RAYS)
     launch(
-        _basis_kernel, programs, directions=directions, count=count, out=out, TERMS=terms, RAYS=_RAYS
+        _basis_kernel,
+        programs,
+        directions=directions,
+        count=count,
+        out=out,
+        TERMS=terms,
+        RAYS=_RAYS,
     )
     return out
 

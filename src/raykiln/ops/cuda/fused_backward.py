@@ -45,7 +45,9 @@ class Results(NamedTuple):
 
 
 @triton.jit
-def _optical_depth_gradient(sample: Sample, colour: tl.tuple, whole: Sums, loss: RayLoss) -> tl.tensor:
+def _optical_depth_gradient(
+    sample: Sample, colour: tl.tuple, whole: Sums, loss: RayLoss
+) -> tl.tensor:
     """A denser sample gains weight, and takes it from everything behind it."""
     front_weight = 1 - sample.transmittance
     back_weight = whole.opacity - front_weight
@@ -76,7 +78,9 @@ def _composite_gradients(
     fade = tl.minimum(tl.abs(sample.distance / near), 1.0)
     fade *= fade
     by_depth = _optical_depth_gradient(sample, colour, load_sums(rows, real), loss)
-    return by_depth * sample.optical_depth * fade, scaled(loss.colour_gradient, sample.weight * fade)
+    return by_depth * sample.optical_depth * fade, scaled(
+        loss.colour_gradient, sample.weight * fade
+    )
 
 
 @triton.jit

@@ -54,7 +54,9 @@ class Networks(NamedTuple):
 
 
 @triton.jit
-def _round_weights(weights: tl.tensor, halves: tl.tensor, item: tl.tensor, SHAPE: tl.constexpr) -> None:
+def _round_weights(
+    weights: tl.tensor, halves: tl.tensor, item: tl.tensor, SHAPE: tl.constexpr
+) -> None:
     real = item < SHAPE.starts[SHAPE.depth]
     tl.store(halves + item, tl.load(weights + item, real).to(tl.float16), real)
 
