@@ -4,8 +4,9 @@ import torch
 from raykiln.ops.adam import AdamStep
 from raykiln.ops.mlp import weight_count
 from raykiln.optim.soap import Soap
+from raykiln.runtime.devices import Compute
 
-CPU = torch.device("cpu")
+CPU = Compute(torch.device("cpu"), "cpu")
 
 
 def test_in_the_standard_basis_it_is_pytorchs_adam():

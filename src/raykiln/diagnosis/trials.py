@@ -9,13 +9,15 @@ from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.methods.ngp.field import GridField, GridShField
 from raykiln.methods.ngp.model import GridModel
-from raykiln.ops import trace
+from raykiln.ops import splat, trace
+from raykiln.ops import splat_records as at
 from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam
 from raykiln.ops.composite import composite
 from raykiln.ops.fused import Batch
 from raykiln.ops.hashgrid import GridLayout, hash_encode
 from raykiln.ops.march import MarchGrid, march
 from raykiln.ops.mlp import mlp, weight_count
+from raykiln.optim.soap import Soap
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute
 from raykiln.volume.marched import MarchedModel
@@ -23,6 +25,7 @@ from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
 _REFERENCE = Compute(torch.device("cpu"), "reference")
 _RAYS = 32
+_SPLATS = 300
 _TOLERANCE = 0.05
 """Of a result's norm. In half precision a few ReLUs fall on the other side of zero."""
 
@@ -84,8 +87,24 @@ def _adam(on: Compute) -> Sequence[Tensor]:
     return state.unbind()
 
 
-def _fast_path(on: Compute, sh_degree: int | None) -> Sequence[Tensor]:
-    shape = FieldShape(8, 10, 4, 32, 64, 1, 1, sh_degree, False, 4.0)
+def _soap(on: Compute) -> Sequence[Tensor]:
+    widths = 32, 64, 64, 16
+    soap = Soap(widths, on)
+    state = _random(on, len(soap.new_state()), low=0.1)
+    weights = torch.zeros(weight_count(widths), device=on.device)
+    soap.step(weights, _random(on, len(weights)), state, AdamStep.at(1, 0.01, (0.9, 0.99)))
+    return weights, state
+
+
+def _table_gradient(on: Compute, layout: GridLayout, samples: SampleGradients) -> Tensor:
+    """No op gives it, but Adam's first mean is a known fraction of it."""
+    state = torch.zeros(3, layout.entries, 4, device=on.device)
+    scatter_adam(state[0], layout, samples, state[1:], AdamStep.at(1, 0, (0.5, 0.5)), on.backend)
+    return 2 * state[1]
+
+
+def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> Sequence[Tensor]:
+    shape = FieldShape(8, 10, 4, 32, 64, 1, head_layers, sh_degree, False, 4.0)
     marching = Marching(16, 0.1, 0.1, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
     learning = Learning(0.01, 0.01, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
     camera = Camera.looking_at((3, 0, 0), (0, 0, 0))
@@ -102,7 +121,10 @@ def _fast_path(on: Compute, sh_degree: int | None) -> Sequence[Tensor]:
     colours = _random(on, _RAYS, 3, low=0), _random(on, _RAYS, 3, low=0)
     gradients = model.gradients(Batch(rays, frames, jitter, *colours, weights))
     by_name = dict(zip(model.learned(), gradients.dense, strict=True))
-    return [gradients.errors, by_name["field.trunk"], by_name["field.head"], *model.trace(rays)]
+    if gradients.sparse:
+        by_name["field.table"] = _table_gradient(on, field.layout, gradients.sparse)
+    by_parameter = [by_name[f"field.{name}"] for name in ("table", "trunk", "head")]
+    return [gradients.errors, *by_parameter, *model.trace(rays)]
 
 
 def _octree(on: Compute) -> Sequence[Tensor]:
@@ -116,6 +138,27 @@ def _octree(on: Compute) -> Sequence[Tensor]:
     return [peaks, *_with_gradients(on, trace.trace(tree, rays, on.backend), density, colour)]
 
 
+def _splats(on: Compute) -> Sequence[Tensor]:
+    rows = _random(on, _SPLATS, at.WIDTH)
+    rows[:, at.LOG_SCALE : at.LOG_SCALE + 3] -= 2.5
+    rotations = rows[:, at.ROTATION : at.ROTATION + 4]
+    rotations /= rotations.norm(dim=1, keepdim=True)
+    rows[:, at.LEAST_LOG_SCALE] -= 9
+    moments = rows.new_zeros(2, _SPLATS, at.WIDTH)
+    splats = at.Trainable(rows, _random(on, _SPLATS, 48) / 4, moments, rows.new_zeros(_SPLATS, 4))
+    view = at.view_of(Camera.looking_at((3, 0, 0), (0, 0, 0), size=(45, 38)), 0.1, True)
+    photo = torch.randint(-(2**31), 2**31, (38, 45), dtype=torch.int32).to(on.device)
+    target = at.Target(photo, 0, (0.2, 0.9, 0.5), (1.0, 1.0, 1.0), 0.05)
+    space = at.Workspace(on.device)
+    projected = splat.project(rows, splats.harmonics, 3, view, space, on.backend)
+    bins = splat.bin_splats(projected, view, space, on.backend)
+    picture = splat.rasterise(projected, bins, view, 0.01, space, on.backend)
+    fit = splat.fit(projected, bins, view, 0.01, target, space, on.backend)
+    rates = at.Rates(0.3, 0.02, 0.03, 0.04, 0.08, 0.03, 0.003, 0.0, 2.0, 0.9, 0.99)
+    by_camera = splat.update(splats, 3, view, fit.gradients, rates, on.backend)
+    return [picture[..., :4], picture[..., 4], fit.totals, by_camera, *splats]
+
+
 TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
     "PyTorch": _pytorch,
     "march": _march,
@@ -123,8 +166,11 @@ TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
     "network": _network,
     "compositing": _compositing,
     "Adam": _adam,
-    "ngp step": lambda on: _fast_path(on, None),
-    "ngp-sh step": lambda on: _fast_path(on, 2),
+    "SOAP": _soap,
+    "short ngp step": lambda on: _fast_path(on, head_layers=1),
+    "ngp step": lambda on: _fast_path(on, head_layers=2),
+    "ngp-sh step": lambda on: _fast_path(on, head_layers=0, sh_degree=2),
+    "splats": _splats,
     "octree": _octree,
 }
 

@@ -21,7 +21,7 @@ def axes_of(rotations: Tensor) -> Tensor:
     return torch.stack([torch.stack(axis, -1) for axis in axes], -2)
 
 
-def turned(rotation: tuple[Any, ...], turn: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
+def turned(rotation: Any, turn: Any) -> tuple[Any, Any, Any, Any]:
     """A quaternion after a small turn, in radians, about its own axes. Normalise the result."""
     w, x, y, z = rotation
     a, b, c = turn[0] * 0.5, turn[1] * 0.5, turn[2] * 0.5

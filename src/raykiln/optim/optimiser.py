@@ -16,7 +16,7 @@ class Optimiser:
     ) -> None:
         """`networks` gives the layers' widths of each value that is a flat `ops.mlp` network."""
         self.group = group
-        self.soaps = {name: Soap(widths, compute.device) for name, widths in networks.items()}
+        self.soaps = {name: Soap(widths, compute) for name, widths in networks.items()}
         self._backend = compute.backend
 
     def step(self, name: str, gradient: Tensor, adam: AdamStep) -> None:

@@ -55,7 +55,7 @@ def gather_facts(index: int = 0) -> GpuFacts:
         visible=visible,
         hidden="CUDA_VISIBLE_DEVICES" in os.environ,
         capability=capability,
-        triton=installed_version("triton"),
+        triton=_triton_version() if visible else None,
         compiler=any(map(shutil.which, compilers)),
         headers=(Path(sysconfig.get_path("include")) / "Python.h").exists(),
         system=platform.system(),
@@ -75,6 +75,14 @@ def installed_version(package: str) -> str | None:
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _triton_version() -> str | None:
+    """From the module, since PyTorch's nightly builds ship it under other package names."""
+    try:
+        return importlib.import_module("triton").__version__
+    except ImportError:
         return None
 
 

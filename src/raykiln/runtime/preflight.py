@@ -72,7 +72,7 @@ def _cause_of_death(child: subprocess.CompletedProcess[bytes]) -> str:
 def _receipt(facts: GpuFacts, index: int, backend: str) -> Path:
     """An empty file, whose name changes with the set-up and with the kernels."""
     digest = hashlib.sha256(repr((facts, index, backend, sys.executable)).encode())
-    for source in sorted((_PACKAGE / "ops" / "cuda").glob("*.py")):
+    for source in sorted((_PACKAGE / "ops" / "cuda").rglob("*.py")):
         digest.update(source.read_bytes())
     return cache_folder("preflight") / digest.hexdigest()[:32]
 
@@ -96,14 +96,16 @@ def examine_card(index: int, kernels: bool = True, fresh: bool = False) -> Verdi
     """What works on a card. Without `kernels`, only PyTorch's own ops are tried."""
     facts = gather_facts(index)
     passed = [findings.wsl_note()] if facts.wsl else []
-    problem = findings.device_problem(facts, index) or findings.memory_problem(free_bytes(index))
-    if problem:
+    if problem := findings.device_problem(facts, index):
         return Verdict(None, facts.card is not None, [problem], passed)
     setup = f"{facts.card}, driver {facts.driver}, CUDA {facts.torch_cuda}, Triton {facts.triton}"
     passed.append(Check("card", "ok", setup))
     obstacles = findings.triton_problems(facts) if kernels else []
     backend: Literal["cuda", "reference"] = "cuda" if kernels and not obstacles else "reference"
     failure = _try_card(facts, index, backend, fresh)
+    # Asking opens the card, which in exclusive-process mode would have locked the child out.
+    if problem := findings.memory_problem(free_bytes(index)):
+        return Verdict(None, True, [problem], passed)
     if not failure:
         tried = "Every kernel matches" if backend == "cuda" else "PyTorch on the card matches"
         passed.append(Check("GPU trials", "ok", f"{tried} the reference."))

@@ -78,9 +78,8 @@ def _composite_gradients(
     fade = tl.minimum(tl.abs(sample.distance / near), 1.0)
     fade *= fade
     by_depth = _optical_depth_gradient(sample, colour, load_sums(rows, real), loss)
-    return by_depth * sample.optical_depth * fade, scaled(
-        loss.colour_gradient, sample.weight * fade
-    )
+    by_colour = scaled(loss.colour_gradient, sample.weight * fade)
+    return by_depth * sample.optical_depth * fade, by_colour
 
 
 @triton.jit

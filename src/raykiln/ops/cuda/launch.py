@@ -25,9 +25,15 @@ def block_count(items: int, size: int) -> int:
 
 def launch(kernel: Any, programs: int, warps: int = 4, **arguments: Any) -> None:
     """Run so many programs, on the device of the first argument, which must be a tensor."""
-    if programs:
+    if not programs:
+        return
+    try:
         with torch.cuda.device_of(next(iter(arguments.values()))):
             kernel[(programs,)](**arguments, num_warps=warps)
+    except triton.TritonError as error:
+        # These are not RuntimeErrors, which is what `runtime.faults` explains to the user.
+        name = kernel.fn.__name__.strip("_")
+        raise RuntimeError(f"Triton Error in {name}: {type(error).__name__}") from error
 
 
 @triton.jit

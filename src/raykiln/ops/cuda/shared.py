@@ -12,8 +12,12 @@ from raykiln.geometry import lenses, quaternions
 
 
 def _for_kernels(function: Callable) -> Any:
-    """The same code, with globals that Triton accepts: its own language, and its own types."""
-    names = {**function.__globals__, "tl": tl, "Any": tl.tensor, "Tensor": tl.tensor}
+    """The same code, with globals that Triton accepts: its language, types and constants."""
+    names = {
+        name: tl.constexpr(value) if isinstance(value, float) else value
+        for name, value in function.__globals__.items()
+    }
+    names |= {"tl": tl, "Any": tl.tensor, "Tensor": tl.tensor}
     return triton.jit(FunctionType(function.__code__, names))
 
 

@@ -57,7 +57,7 @@ def _channel(words: tl.tensor, INDEX: tl.constexpr) -> tl.tensor:
 def _compare(
     colour: tl.tuple, opacity: tl.tensor, words: tl.tensor, used: tl.tensor, how: _Comparison
 ) -> tl.tuple:
-    """The gradients of each pixel's loss by its colour and by its opacity; and its squared error."""
+    """The gradients of each pixel's loss by its colour and its opacity; and its squared error."""
     alpha = _channel(words, 3)
     error: tl.tuple = ()
     for index in tl.static_range(3):
@@ -81,7 +81,7 @@ def _in_columns(values: tl.tuple, FIRST: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _about_centres(sums: tl.tensor, x: tl.tensor, y: tl.tensor) -> tl.tensor:
-    """Moves the moments from the tile's middle, which is at (x, y) from each splat, to the splat."""
+    """Moves the moments from the tile's middle, at (x, y) from each splat, to the splat."""
     column = tl.arange(0, WIDTH)[None, :]
     q = column_of(sums, column, _SUM_Q)[:, None]
     qx = column_of(sums, column, _SUM_QX)[:, None]
