@@ -75,9 +75,11 @@ def prepare_kernel(
     ITEMS: tl.constexpr,
 ) -> None:
     """Fills `networks`. Item i is both weight i of each network and ray i."""
+    TRUNK: tl.constexpr = DESIGN.trunk
+    HEAD: tl.constexpr = DESIGN.head
     item = own_items(ITEMS)
-    _round_weights(trunk, networks.trunk, item, DESIGN.trunk)
-    _round_weights(head, networks.head, item, DESIGN.head)
+    _round_weights(trunk, networks.trunk, item, TRUNK)
+    _round_weights(head, networks.head, item, HEAD)
     is_ray = item < count
     view = networks.views + item * (DESIGN.terms + DESIGN.code)
     store_harmonics(view, directions + 3 * item, is_ray, DESIGN.terms)

@@ -153,6 +153,7 @@ def forward_kernel(
     errors: tl.tensor = None,
 ) -> None:
     """`found` has `count` rays, from number `first_ray`. With no `record`, this only renders."""
+    TRUNK: tl.constexpr = DESIGN.trunk
     own = own_items(RAYS)[:, None]
     exists = own < count
     ray = first_ray + own
@@ -191,7 +192,7 @@ def forward_kernel(
             front = _running((red, green, blue), weighted)
             sample = Sample(front, front_step, front_distortion, k, t, optical_depth, weight, after)
             stride = capacity.to(tl.int64)
-            _append(record, stride, _flat(kept), sample_ray, unit, sample, encoding, DESIGN.trunk)
+            _append(record, stride, _flat(kept), sample_ray, unit, sample, encoding, TRUNK)
             step_sum = _add_burst(step_sum, weight * k)
             distortion = _add_burst(distortion, own_distortion)
         red = _add_burst(red, weighted[0])
