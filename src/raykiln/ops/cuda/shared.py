@@ -9,12 +9,13 @@ import triton.language as tl
 
 from raykiln.geometry import harmonics as _harmonics
 from raykiln.geometry import lenses, quaternions
+from raykiln.ops.cuda.launch import INTERPRETED
 
 
 def _for_kernels(function: Callable) -> Any:
     """The same code, with globals that Triton accepts: its language, types and constants."""
     names = {
-        name: tl.constexpr(value) if isinstance(value, float) else value
+        name: tl.constexpr(value) if isinstance(value, float) and not INTERPRETED else value
         for name, value in function.__globals__.items()
     }
     names |= {"tl": tl, "Any": tl.tensor, "Tensor": tl.tensor}
