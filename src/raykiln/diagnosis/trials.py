@@ -24,7 +24,7 @@ from raykiln.volume.marched import MarchedModel
 from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
 _REFERENCE = Compute(torch.device("cpu"), "reference")
-_RAYS = 32
+_RAYS = 128
 _SPLATS = 300
 _TOLERANCE = 0.05
 """Of a result's norm. In half precision a few ReLUs fall on the other side of zero."""

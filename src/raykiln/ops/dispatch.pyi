@@ -27,6 +27,8 @@ from raykiln.ops.cuda import fused as cuda_fused
 from raykiln.ops.cuda import hashgrid as cuda_hashgrid
 from raykiln.ops.cuda import march as cuda_march
 from raykiln.ops.cuda import mlp as cuda_mlp
+from raykiln.ops.cuda import soap as cuda_soap
+from raykiln.ops.cuda import splat as cuda_splat
 from raykiln.ops.cuda import trace as cuda_trace
 from raykiln.ops.draw import Picks
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
@@ -38,9 +40,11 @@ from raykiln.ops.reference import draw as plain_draw
 from raykiln.ops.reference import hashgrid as plain_hashgrid
 from raykiln.ops.reference import march as plain_march
 from raykiln.ops.reference import mlp as plain_mlp
+from raykiln.ops.reference import soap as plain_soap
 from raykiln.ops.reference import splat as plain_splat
 from raykiln.ops.reference import trace as plain_trace
 from raykiln.ops.reference import trace_descend as plain_descend
+from raykiln.ops.soap import SoapState, Stacking
 from raykiln.ops.trace import TraceTree
 from raykiln.runtime.devices import Backend
 
@@ -121,6 +125,17 @@ class _March(Protocol):
 
 class _Mlp(Protocol):
     def mlp(self, inputs: Tensor, weights: Tensor, widths: tuple[int, ...], /) -> Tensor: ...
+
+class _Soap(Protocol):
+    def step(
+        self,
+        weights: Tensor,
+        gradient: Tensor,
+        stacking: Stacking,
+        state: SoapState,
+        adam: AdamStep,
+        /,
+    ) -> None: ...
 
 class _Splat(Protocol):
     def project(
@@ -222,6 +237,8 @@ def twin(backend: Backend, op: Literal["march"]) -> _March: ...
 @overload
 def twin(backend: Backend, op: Literal["mlp"]) -> _Mlp: ...
 @overload
+def twin(backend: Literal["reference", "cuda"], op: Literal["soap"]) -> _Soap: ...
+@overload
 def twin(backend: Backend, op: Literal["splat"]) -> _Splat: ...
 @overload
 def twin(backend: Backend, op: Literal["trace"]) -> _Trace: ...
@@ -238,7 +255,8 @@ _FUSED: list[_Fused] = [cpu_fused, cuda_fused]
 _HASH_GRID: list[_HashGrid] = [plain_hashgrid, cpu_hashgrid, cuda_hashgrid]
 _MARCH: list[_March] = [plain_march, cpu_march, cuda_march]
 _MLP: list[_Mlp] = [plain_mlp, cpu_mlp, cuda_mlp]
-_SPLAT: list[_Splat] = [plain_splat, cpu_splat]
+_SOAP: list[_Soap] = [plain_soap, cuda_soap]
+_SPLAT: list[_Splat] = [plain_splat, cpu_splat, cuda_splat]
 _TRACE: list[_Trace] = [plain_trace, cpu_trace, cuda_trace]
 _CPU_DESCEND: _CpuDescend = cpu_descend
 _PLAIN_DESCEND: _PlainDescend = plain_descend

@@ -1,5 +1,7 @@
 """Sparse Adam (Kingma and Ba 2015). Where the gradient is zero, nothing else is read or written."""
 
+import functools
+
 import torch
 import triton
 import triton.language as tl
@@ -21,6 +23,7 @@ def _adam_kernel(
     squares: tl.tensor,
     count: tl.tensor,
     step: AdamStep,
+    CLEAR: tl.constexpr,
     VALUES: tl.constexpr,
 ) -> None:
     # Four values share a mask, as they share a table entry, so that each access is one vector.
@@ -38,9 +41,14 @@ def _adam_kernel(
     tl.store(values + item, value - tl.where(touched, change, 0.0), wanted)
     tl.store(means + item, mean, has_mean)
     tl.store(squares + item, square, wanted)
+    if CLEAR:
+        tl.store(gradients + item, 0.0, wanted)
 
 
-def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep) -> None:
+def sparse_adam(
+    values: Tensor, gradient: Tensor, moments: Tensor, step: AdamStep, clear: bool = False
+) -> None:
+    """With `clear`, it leaves `gradient` as zeros."""
     launch(
         _adam_kernel,
         block_count(values.numel(), _VALUES),
@@ -50,15 +58,22 @@ def sparse_adam(values: Tensor, gradient: Tensor, moments: Tensor, step: AdamSte
         squares=moments[-1],
         count=values.numel(),
         step=AdamStep(*map(float, step)),
+        CLEAR=clear,
         VALUES=_VALUES,
     )
+
+
+@functools.lru_cache(maxsize=1)
+def _scratch(address: int, shape: torch.Size, device: torch.device) -> Tensor:
+    """For the table at this address. It is zeros between steps, so no launch need clear it."""
+    return torch.zeros(shape, device=device)
 
 
 def scatter_adam(
     table: Tensor, layout: GridLayout, samples: SampleGradients, moments: Tensor, step: AdamStep
 ) -> None:
     """The sums go through scratch memory, because atomics need somewhere to meet."""
-    gradient = torch.zeros_like(table)
+    gradient = _scratch(table.data_ptr(), table.shape, table.device)
     for points, features, count in zip(*samples, strict=True):
         scatter(points, features, count, layout, gradient)
-    sparse_adam(table, gradient, moments, step)
+    sparse_adam(table, gradient, moments, step, clear=True)

@@ -42,7 +42,7 @@ class FastPath:
     ) -> Tensor:
         mean_code = self._field.codes.detach().mean(0, keepdim=True)
         frames = spans.new_zeros(len(spans), dtype=torch.int32)
-        networks = self._prepare(rays.directions, frames, mean_code)
+        networks = self._prepare(rays.directions, frames, mean_code, spans.new_empty(0))
         return self._forward(rays, jitter, spans, march_grid, networks, cutoffs)[:, :5]
 
     def gradients(
@@ -56,8 +56,9 @@ class FastPath:
     ) -> Gradients:
         """Every sample is backpropagated, which on tensor cores is cheap enough."""
         capacity = 16 * block_count(min(self._capacity, len(spans) * march_grid.steps), 16)
-        networks = self._prepare(batch.rays.directions, batch.frames, self._field.codes.detach())
-        record, results = self._buffers(capacity)
+        zeros, record, results = self._buffers(capacity)
+        codes = self._field.codes.detach()
+        networks = self._prepare(batch.rays.directions, batch.frames, codes, zeros)
         errors = spans.new_empty(len(spans))
         ray_rows = self._forward(
             batch.rays,
@@ -90,7 +91,7 @@ class FastPath:
         sparse = SampleGradients(record.points[None], results.features[None], results.filled)
         return Gradients([results.trunk, results.head, results.codes], sparse, errors, record.found)
 
-    def _prepare(self, directions: Tensor, frames: Tensor, codes: Tensor) -> Networks:
+    def _prepare(self, directions: Tensor, frames: Tensor, codes: Tensor, zeros: Tensor) -> Networks:
         field = self._field
         count = len(directions)
         networks = Networks(
@@ -101,7 +102,7 @@ class FastPath:
         )
         launch(
             prepare_kernel,
-            block_count(max(count, len(field.trunk), len(field.head)), _PREPARED_ITEMS),
+            block_count(max(count, len(field.trunk), len(field.head), len(zeros)), _PREPARED_ITEMS),
             directions=directions,
             frames=frames,
             count=count,
@@ -110,16 +111,19 @@ class FastPath:
             codes=codes,
             frame_count=len(codes),
             networks=networks,
+            zeros=zeros,
+            zero_count=len(zeros),
             DESIGN=self._design,
             ITEMS=_PREPARED_ITEMS,
         )
         return networks
 
-    def _buffers(self, capacity: int) -> tuple[Record, Results]:
+    def _buffers(self, capacity: int) -> tuple[Tensor, Record, Results]:
+        """All that must start at zero is cut from the first of these, for `_prepare` to clear."""
         field = self._field
-        # All that must start at zero is cut from one tensor, which one launch clears.
         sizes = [len(field.trunk), len(field.head), field.codes.numel(), 2]
-        trunk, head, codes, found = field.table.new_zeros(sum(sizes)).split(sizes)
+        zeros = field.table.new_empty(sum(sizes))
+        trunk, head, codes, found = zeros.split(sizes)
         record = Record(
             found=found.view(torch.int64)[0],
             rays=trunk.new_empty(capacity, dtype=torch.int32),
@@ -134,7 +138,7 @@ class FastPath:
             features=trunk.new_empty(field.layout.levels, capacity, FEATURES),
             filled=trunk.new_empty(1, dtype=torch.int32),
         )
-        return record, results
+        return zeros, record, results
 
     def _forward(
         self,

@@ -61,7 +61,7 @@ def _round_weights(
     tl.store(halves + item, tl.load(weights + item, real).to(tl.float16), real)
 
 
-@triton.jit(do_not_specialize=["directions", "frames", "count", "frame_count"])
+@triton.jit(do_not_specialize=["directions", "frames", "count", "frame_count", "zero_count"])
 def prepare_kernel(
     directions: tl.tensor,
     frames: tl.tensor,
@@ -71,15 +71,18 @@ def prepare_kernel(
     codes: tl.tensor,
     frame_count: tl.tensor,
     networks: Networks,
+    zeros: tl.tensor,
+    zero_count: tl.tensor,
     DESIGN: tl.constexpr,
     ITEMS: tl.constexpr,
 ) -> None:
-    """Fills `networks`. Item i is both weight i of each network and ray i."""
+    """Fills `networks`, and clears `zeros`. Item i is weight i of each network, ray i and zero i."""
     TRUNK: tl.constexpr = DESIGN.trunk
     HEAD: tl.constexpr = DESIGN.head
     item = own_items(ITEMS)
     _round_weights(trunk, networks.trunk, item, TRUNK)
     _round_weights(head, networks.head, item, HEAD)
+    tl.store(zeros + item, 0.0, item < zero_count)
     is_ray = item < count
     view = networks.views + item * (DESIGN.terms + DESIGN.code)
     store_harmonics(view, directions + 3 * item, is_ray, DESIGN.terms)

@@ -23,13 +23,18 @@ def block_count(items: int, size: int) -> int:
     return -(-items // size)
 
 
-def launch(kernel: Any, programs: int, warps: int = 4, **arguments: Any) -> None:
-    """Run so many programs, on the device of the first argument, which must be a tensor."""
+def launch(
+    kernel: Any, programs: int, warps: int = 4, registers: int | None = None, **arguments: Any
+) -> None:
+    """Run so many programs, on the device of the first argument, which must be a tensor.
+
+    A limit on each thread's `registers` lets more programs share a multiprocessor.
+    """
     if not programs:
         return
     try:
         with torch.cuda.device_of(next(iter(arguments.values()))):
-            kernel[(programs,)](**arguments, num_warps=warps)
+            kernel[(programs,)](**arguments, num_warps=warps, maxnreg=registers)
     except triton.TritonError as error:
         # These are not RuntimeErrors, which is what `runtime.faults` explains to the user.
         name = kernel.fn.__name__.strip("_")
