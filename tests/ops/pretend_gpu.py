@@ -1,6 +1,6 @@
 """A second device, on a machine that has none.
 
-Tensors that are sent to "cuda" stay in the host's memory, with a mark on their storage. They say
+Tensors that are sent to it stay in the host's memory, with a mark on their storage. They say
 that they are on the card, and are refused wherever PyTorch would refuse a card's tensor.
 """
 
@@ -42,26 +42,30 @@ def _refuse_mixtures(name, arguments, tensors):
         raise RuntimeError(f"{name} got tensors on both the host and the card")
 
 
-def _named_device(name, arguments, options):
+def _named_device(name, arguments, options, card):
     if name == "cpu":
         return HOST
     for value in (options.get("device"), *(arguments[1:] if name == "to" else ())):
         if isinstance(value, torch.Tensor):
-            return CARD if is_on_card(value) else HOST
+            return card if is_on_card(value) else HOST
         if isinstance(value, str | torch.device):
             return torch.device(value)
     return None
 
 
 def _for_the_host(value):
-    return HOST if isinstance(value, torch.device) and value.type == "cuda" else value
+    return HOST if isinstance(value, torch.device) and value.type in ("cuda", "mps") else value
 
 
 class PretendGpu(TorchFunctionMode):
+    def __init__(self, card=CARD):
+        super().__init__()
+        self.card = card
+
     def __torch_function__(self, function, types, arguments=(), options=None):
         name, options = function.__name__, options or {}
         if name == "__get__" and function.__self__.__name__ in ("device", "is_cpu"):
-            device = CARD if is_on_card(arguments[0]) else HOST
+            device = self.card if is_on_card(arguments[0]) else HOST
             return device if function.__self__.__name__ == "device" else device == HOST
         if name == "pin_memory":
             return arguments[0]
@@ -69,9 +73,9 @@ class PretendGpu(TorchFunctionMode):
             return function(*arguments, **options)
         tensors = tensors_in((arguments, options))
         _refuse_mixtures(name, arguments, tensors)
-        device = _named_device(name, arguments, options)
+        device = _named_device(name, arguments, options, self.card)
         sources = tensors[:1] if name.startswith("new_") else tensors
-        to_card = device.type == "cuda" if device else any(map(is_on_card, sources))
+        to_card = device.type == self.card.type if device else any(map(is_on_card, sources))
         if device:
             arguments, options = tree_map(_for_the_host, (arguments, options))
         result = function(*arguments, **options)

@@ -91,7 +91,9 @@ class FastPath:
         sparse = SampleGradients(record.points[None], results.features[None], results.filled)
         return Gradients([results.trunk, results.head, results.codes], sparse, errors, record.found)
 
-    def _prepare(self, directions: Tensor, frames: Tensor, codes: Tensor, zeros: Tensor) -> Networks:
+    def _prepare(
+        self, directions: Tensor, frames: Tensor, codes: Tensor, zeros: Tensor
+    ) -> Networks:
         field = self._field
         count = len(directions)
         networks = Networks(
