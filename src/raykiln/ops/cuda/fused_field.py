@@ -76,7 +76,7 @@ def prepare_kernel(
     DESIGN: tl.constexpr,
     ITEMS: tl.constexpr,
 ) -> None:
-    """Fills `networks`, and clears `zeros`. Item i is weight i of each network, ray i and zero i."""
+    """Fills `networks` and `zeros`. Item i is weight i of each network, ray i and zero i."""
     TRUNK: tl.constexpr = DESIGN.trunk
     HEAD: tl.constexpr = DESIGN.head
     item = own_items(ITEMS)

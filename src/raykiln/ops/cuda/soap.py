@@ -24,7 +24,7 @@ def _matrix(layer: tl.tensor, rows: tl.tensor, columns: tl.tensor) -> tl.tuple:
 
 @triton.jit
 def _product(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """In three passes: Adam would blow plain TF32's rounding up to whole steps in faint directions."""
+    """In three passes, since in faint directions Adam would turn TF32's rounding into steps."""
     return tl.dot(a, b, input_precision="tf32x3")
 
 
