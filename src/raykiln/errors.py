@@ -12,6 +12,10 @@ class UnknownOption(RaykilnError, TypeError):
     """A keyword that a verb does not take. It is a TypeError too, as Python's own would be."""
 
 
+class FileInUse(RaykilnError):
+    """A file could not be replaced. Windows refuses that while another program has it open."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal ended the work, after it was saved."""
 

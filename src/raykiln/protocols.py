@@ -1,5 +1,6 @@
 """What the parts of raykiln promise each other, and the records that they exchange."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
@@ -124,6 +125,31 @@ class Renderer(Protocol):
     scene_info: SceneInfo
 
     def render(self, camera: Camera) -> Picture: ...
+
+
+class LoadedModel(ABC):
+    """What `raykiln.load` gives: a Renderer that can say where its scene is."""
+
+    scene_info: SceneInfo
+    trained_steps: int | None = None
+    """Of the checkpoint that it came from. None for an octree or a splat file."""
+
+    @abstractmethod
+    def render(self, camera: Camera) -> Picture: ...
+
+    @property
+    def cameras(self) -> tuple[Camera, ...]:
+        """Those that it was trained on. Empty for a file that does not say."""
+        return self.scene_info.cameras
+
+    @property
+    def box(self) -> tuple[float, float, float, float, float, float]:
+        """The low and then the high corner of the subject's box, as `box=` takes them."""
+        return (*self.scene_info.bounds.low, *self.scene_info.bounds.high)
+
+    @property
+    def up(self) -> Vector:
+        return self.scene_info.up
 
 
 @runtime_checkable

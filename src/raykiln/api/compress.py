@@ -7,6 +7,7 @@ from typing import Any
 
 from raykiln.api.load import scene_of
 from raykiln.api.octree_files import OctreeReport, open_tree, output_path
+from raykiln.api.verbs import verb
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import score_views
@@ -31,6 +32,7 @@ class CompressReport(OctreeReport):
     psnr_lost: float | None
 
 
+@verb(CompressSettings)
 def compress(
     tree: str | Path, out: str | Path, data: str | Path | None = None, **options: Any
 ) -> CompressReport:

@@ -1,4 +1,4 @@
-"""Score a run or an octree against a data set's views."""
+"""Score a run, an octree or a splat file against a data set's views."""
 
 import dataclasses
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from raykiln.api.load import load, scene_of
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import PROTOCOL, ViewScore, score_views
 from raykiln.protocols import WHITE, Renderer
@@ -31,8 +32,13 @@ class EvalReport:
     per_view: tuple[ViewScore, ...]
     out: Path | None
     """The folder of scores.json and the pictures."""
+    model: Path | None = None
+    """None for a model that was already loaded."""
+    step: int | None = None
+    """Of the checkpoint that was scored. None for an octree or a splat file."""
 
 
+@verb(EvalSettings)
 def evaluate(
     model: str | Path | Renderer,
     data: str | Path | None = None,
@@ -44,14 +50,15 @@ def evaluate(
     Scores and pictures go to `out`: by default RUN/eval/SPLIT, or TREE-eval/SPLIT beside TREE.npz,
     or nowhere for a model that is already loaded. `options` are the fields of EvalSettings.
     """
-    settings, folder = EvalSettings(**options), Path(out) if out else None
+    settings = EvalSettings(**options)
+    folder = Path(out) if out else None
+    path = None
     if isinstance(model, str | os.PathLike):
         path = Path(model)
         model = load(path, device=settings.device, backend=settings.backend)
-        home = path / "eval" if path.is_dir() else path.with_name(f"{path.stem}-eval")
-        folder = folder or home / settings.split
+        folder = folder or _default_folder(path, settings)
 
-    scene = scene_of(model.scene_info, Path(data) if data else None)
+    scene = scene_of(model.scene_info, Path(data) if data else None, settings.downscale)
     frames = scene.split(settings.split)
     if not frames:
         others = " or ".join(sorted({frame.split for frame in scene.frames}))
@@ -70,8 +77,17 @@ def evaluate(
         protocol=dict(PROTOCOL),
         per_view=scores.views,
         out=folder,
+        model=path,
+        step=getattr(model, "trained_steps", None),
     )
     if folder:
-        record = {**dataclasses.asdict(report), "data": str(scene.root), "out": str(folder)}
+        paths = {"data": str(scene.root), "out": str(folder), "model": path and str(path)}
+        record = dataclasses.asdict(report) | paths
         write_json(folder / "scores.json", {"format_version": FORMAT_VERSION, **record})
     return report
+
+
+def _default_folder(model: Path, settings: EvalSettings) -> Path:
+    home = model / "eval" if model.is_dir() else model.with_name(f"{model.stem}-eval")
+    size = f"-downscale-{settings.downscale:g}" if settings.downscale else ""
+    return home / f"{settings.split}{size}"

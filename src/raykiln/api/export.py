@@ -8,6 +8,7 @@ from typing import Any
 from raykiln.api.crop import cropped
 from raykiln.api.load import load_model
 from raykiln.api.splat_units import splats_for_spz, splats_in_world
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.protocols import Renderer
 from raykiln.runs.files import write_bytes
@@ -37,6 +38,7 @@ class ExportReport:
     seconds: float
 
 
+@verb(ExportSettings)
 def export(model: str | Path | Renderer, out: str | Path, **options: Any) -> ExportReport:
     """Write a splat run, or a splat file, in the format that `out` ends in.
 

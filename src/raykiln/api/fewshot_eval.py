@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.fewshot.classes import (
     UNSPLIT,
@@ -44,6 +45,7 @@ class FewshotScore:
     device: str
 
 
+@verb(FewshotEvalSettings)
 def fewshot_eval(
     run: str | Path,
     data: str | Path | None = None,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from raykiln.api.fewshot_eval import FewshotScore
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.fewshot.classes import (
     Classes,
@@ -42,6 +43,7 @@ class FewshotTrainReport(FewshotScore):
     startup_seconds: float
 
 
+@verb(FewshotSettings)
 def fewshot_train(
     data: str | Path | None, out: str | Path, *, cnfg: str | Path | None = None, **options: Any
 ) -> FewshotTrainReport:

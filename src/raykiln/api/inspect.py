@@ -1,10 +1,11 @@
-"""What a data set holds, as training would read it."""
+"""What a data set holds, as training would read it; or how a run was trained."""
 
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from raykiln.api.verbs import verb
 from raykiln.data.diagram import draw_scene
 from raykiln.data.read import describe_skipped, read_scene_quietly
 from raykiln.data.scene import Scene, Split
@@ -12,10 +13,13 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.lenses import Lens
 from raykiln.images import check_image, write_image
+from raykiln.runs.folder import CHECKPOINT, RunFolder
 from raykiln.runtime.cache import cache_folder
 from raykiln.runtime.progress import Bar
 from raykiln.runtime.threads import run_parts
 from raykiln.settings.data import DataSettings
+from raykiln.training.record import RunReport, describe_run
+from raykiln.training.saved import SavedRun
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,19 @@ class InspectReport:
     picture: Path
 
 
-def inspect(data: str | Path, out: str | Path | None = None, **options: Any) -> InspectReport:
+@verb(DataSettings)
+def inspect(
+    data: str | Path, out: str | Path | None = None, **options: Any
+) -> InspectReport | RunReport:
     """Read a data set, check its images, and draw its cameras and bounds to the picture `out`.
 
     `options` are the fields of DataSettings. By default the picture goes to the cache folder.
+    Given a run folder, it reports that run's settings and progress instead.
     """
+    if run := _run_at(Path(data)):
+        if out is not None or DataSettings(**options) != DataSettings():
+            raise RaykilnError(f"{data} is a run, and the options of inspect are for a data set.")
+        return run
     if out is not None and Path(out).suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise RaykilnError(f"--out must name a .png or .jpg file, not {out}.")
     scene = read_scene_quietly(Path(data), DataSettings(**options))
@@ -78,6 +90,14 @@ def inspect(data: str | Path, out: str | Path | None = None, **options: Any) -> 
         assumptions=(*unusable, *scene.assumptions),
         picture=picture,
     )
+
+
+def _run_at(path: Path) -> RunReport | None:
+    """A data set that was trained into its own folder counts as the data set."""
+    if not (path / CHECKPOINT).is_file():
+        return None
+    run = describe_run(SavedRun.read(RunFolder(path)))
+    return None if run.data == str(path.resolve()) else run
 
 
 def _check_images(scene: Scene) -> None:

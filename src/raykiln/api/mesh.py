@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from raykiln.api.load import open_run
+from raykiln.api.verbs import verb
 from raykiln.api.world import box_to_model
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.outputs.mesh.extract import extract_mesh
@@ -31,6 +32,7 @@ class MeshReport:
     seconds: float
 
 
+@verb(MeshSettings)
 def mesh(run: str | Path | Renderer, out: str | Path, **options: Any) -> MeshReport:
     """Write a .ply, .obj or .glb file. `options` are the fields of MeshSettings."""
     settings, out, start = MeshSettings(**options), Path(out), time.perf_counter()

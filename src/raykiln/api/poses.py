@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from raykiln.api.verbs import verb
 from raykiln.capture.gather import blurred_images
 from raykiln.capture.posed_folder import PosedFolder
 from raykiln.capture.progress import Listener, OverallProgress
@@ -41,6 +42,7 @@ class PosesReport:
     """The images that are much less sharp than the rest, whether or not they were placed."""
 
 
+@verb(PosesSettings)
 def poses(source: str | Path, out: str | Path, **options: Any) -> PosesReport:
     """Find the cameras of a folder of photos or a video, and write a COLMAP data set to `out`.
 

@@ -9,6 +9,7 @@ from typing import Any
 from raykiln.api.crop import cropped
 from raykiln.api.load import load_model
 from raykiln.api.render_paths import DEFAULT_FPS, cameras_along, fitted_cameras, read_poses
+from raykiln.api.verbs import verb
 from raykiln.api.world import in_world, scene_info_in_world
 from raykiln.errors import RaykilnError
 from raykiln.geometry import paths
@@ -37,6 +38,7 @@ class RenderReport:
     seconds: float
 
 
+@verb(RenderSettings)
 def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> RenderReport:
     """Write a video if `out` ends in .mp4, and otherwise PNGs into that folder.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from raykiln.api.load import open_run, scene_of
 from raykiln.api.octree_files import OctreeReport, open_tree, output_path, save
+from raykiln.api.verbs import verb
 from raykiln.errors import Interrupted, RaykilnError
 from raykiln.octree.goals import BYTES_PER_TILE, Stage, gather_goals
 from raykiln.octree.renderer import OctreeRenderer
@@ -30,6 +31,7 @@ class TuneReport(OctreeReport):
     """In dB, on the validation rays."""
 
 
+@verb(TuneSettings)
 def tune(
     tree: str | Path,
     out: str | Path,

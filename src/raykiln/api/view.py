@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.octree.archive import open_archive
 from raykiln.settings.view import ViewSettings
@@ -31,6 +32,7 @@ class ViewReport:
 OnReady = Callable[[ViewReport], None]
 
 
+@verb(ViewSettings)
 def view(model: str | Path, *, on_ready: OnReady | None = None, **options: Any) -> ViewReport:
     """Serve a run, an octree or a splat file until Ctrl-C; with `export`, write a site instead.
 

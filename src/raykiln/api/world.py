@@ -2,23 +2,26 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from raykiln.geometry.bounds import as_vector
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.placement import IDENTITY, Placement
-from raykiln.protocols import Picture, Renderer, SceneInfo
+from raykiln.protocols import LoadedModel, Picture, Renderer, SceneInfo
 
 Box = tuple[float, float, float, float, float, float]
+Model = TypeVar("Model", bound=Renderer)
 
 
-class WorldRenderer:
+class WorldRenderer(LoadedModel):
     """Shows a model in the data set's world, where that is not the model's own space."""
 
     def __init__(self, model: Renderer) -> None:
         self.model = model
         self.scene_info = scene_info_in_world(model.scene_info)
+        self.trained_steps = getattr(model, "trained_steps", None)
 
     def render(self, camera: Camera) -> Picture:
         placement = self.model.scene_info.placement
@@ -26,7 +29,7 @@ class WorldRenderer:
         return dataclasses.replace(picture, depth=picture.depth * np.float32(placement.unit))
 
 
-def in_world(model: Renderer) -> Renderer:
+def in_world(model: Model) -> Model | WorldRenderer:
     """For work that only draws the model, from cameras in the world."""
     return model if model.scene_info.placement.is_identity else WorldRenderer(model)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import tyro
 
-from raykiln.settings.values import values_of
+from raykiln.settings.values import flag, values_of
 
 T = TypeVar("T")
 
@@ -29,6 +29,18 @@ def parse(command: type[T], name: str, arguments: Sequence[str]) -> T:
 def keywords(command: Command, settings: type) -> dict[str, Any]:
     """The options that belong to `settings`, as keywords for a public verb."""
     return values_of(command, settings)
+
+
+def given_options(
+    command: Command, defaults: Mapping[str, Any], arguments: Sequence[str]
+) -> dict[str, Any]:
+    """Those of the options in `defaults` that were typed, even if at their default values."""
+    typed = {word.partition("=")[0].replace("_", "-") for word in arguments}
+    return {
+        name: getattr(command, name)
+        for name, default in defaults.items()
+        if getattr(command, name) != default or flag(name) in typed
+    }
 
 
 def show(command: Command, report: Mapping[str, Any], summary: str) -> None:

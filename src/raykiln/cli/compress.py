@@ -30,5 +30,8 @@ def main(arguments: Sequence[str]) -> None:
     report = compress(command.tree, command.out, command.data, **options)
     summary = f"Compressed {report.summary}, at coarseness {report.coarseness:.3g}."
     if report.psnr_lost is not None:
-        summary += f" It scores {report.psnr:.2f} dB, a loss of {report.psnr_lost:.2f} dB."
+        summary += (
+            f" It scores {report.psnr:.2f} dB, a loss of {report.psnr_lost:.2f} dB, on a few "
+            "validation views, or training views where there are none."
+        )
     show(command, asdict(report), summary)

@@ -1,3 +1,5 @@
+"""raykiln demo"""
+
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -27,7 +29,8 @@ def main(arguments: Sequence[str]) -> None:
     show(
         command,
         asdict(report),
-        f"The field scores {report.psnr:.1f} dB, and its octree {report.octree_psnr:.1f} dB.\n"
+        f"On the test views, the field scores {report.psnr:.1f} dB, "
+        f"and its octree {report.octree_psnr:.1f} dB.\n"
         f"Pictures: {report.pictures}\n"
         f"To fly round it: raykiln view {shlex.quote(str(report.octree))}",
     )

@@ -1,3 +1,5 @@
+"""raykiln inspect"""
+
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,26 +12,45 @@ from raykiln.settings.data import DataSettings
 
 if TYPE_CHECKING:
     from raykiln.api.inspect import InspectReport
+    from raykiln.training.record import RunReport
 
 _MAX_LISTED = 6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Inspect(Command, DataSettings):
-    """Say what a data set holds, what is skipped and assumed, and draw its cameras and bounds."""
+    """Say what a data set holds, what is skipped and assumed, and draw its cameras and bounds.
+
+    For a run, say how it was trained and how far it has come.
+    """
 
     data: tyro.conf.Positional[Path]
-    """A data set's folder, or its file of poses."""
+    """A data set's folder, or its file of poses; or a run folder."""
     out: Path | None = None
     """Where to save the picture. By default it goes to the cache folder."""
 
 
 def main(arguments: Sequence[str]) -> None:
     command = parse(Inspect, "inspect", arguments)
-    from raykiln.api.inspect import inspect
+    from raykiln.api.inspect import InspectReport, inspect
 
     report = inspect(command.data, command.out, **keywords(command, DataSettings))
-    show(command, dataclasses.asdict(report), _summary(report))
+    summary = _summary(report) if isinstance(report, InspectReport) else _run_summary(report)
+    show(command, dataclasses.asdict(report), summary)
+
+
+def _run_summary(report: "RunReport") -> str:
+    state = "finished" if report.finished else "not finished"
+    settings = (f"{name}={value}" for name, value in report.settings.items() if value is not None)
+    rows = [
+        ("Model", report.own_field or report.model),
+        ("Data", f"{report.data}, {report.views} training views"),
+        ("Trained", f"{report.steps} steps in {report.train_seconds:.0f} s, {state}"),
+        ("PSNR", f"{report.train_psnr:.1f} dB on the training views"),
+        ("Settings", ", ".join(settings)),
+        ("Command", not report.own_field and report.command),
+    ]
+    return _lines(rows)
 
 
 def _summary(report: "InspectReport") -> str:
@@ -51,6 +72,10 @@ def _summary(report: "InspectReport") -> str:
         *(("Assumed", assumption) for assumption in report.assumptions),
         ("Picture", report.picture),
     ]
+    return _lines(rows)
+
+
+def _lines(rows: Sequence[tuple[str, object]]) -> str:
     return "\n".join(f"{label:<12}{value}" for label, value in rows if value)
 
 

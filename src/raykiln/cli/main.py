@@ -1,6 +1,7 @@
 """The entry point: picks the command, and turns its failures into one message."""
 
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,10 +11,10 @@ from raykiln.errors import Interrupted, RaykilnError
 COMMANDS = {
     "demo": "Make a small scene, train on it and show the result.",
     "doctor": "Check this machine, and say what to mend.",
-    "inspect": "Say what a data set holds.",
+    "inspect": "Say what a data set holds, or how a run was trained.",
     "poses": "Find the camera poses of photos or a video.",
-    "train": "Train a radiance field, or resume a run.",
-    "eval": "Score a run or an octree on held-out views.",
+    "train": "Train splats or a radiance field, or resume a run.",
+    "eval": "Score models on held-out views.",
     "render": "Render pictures or a video.",
     "export": "Write splats as a file, or as a page to share.",
     "bake": "Turn a run into a real-time octree.",
@@ -44,6 +45,9 @@ def _fail(message: str, status: int = USER_ERROR) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A path or a sign that the terminal's encoding lacks must not fail work that is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         print(_usage())

@@ -4,34 +4,44 @@ import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
-from raykiln.cli.common import Command, keywords, parse, show
-from raykiln.methods.options import method_defaults
+from raykiln.cli.common import Command, given_options, parse, show
+from raykiln.methods.options import option_defaults
 from raykiln.methods.registry import METHODS
 from raykiln.settings.train import TrainSettings
 
-_SUMMARY = "Train a model of a scene. The same command on an existing run resumes it."
+if TYPE_CHECKING:
+    from raykiln.api.train_report import TrainReport
+
+_SUMMARY = (
+    "Train a model of a scene. The same command on an existing run resumes it, "
+    "and so does `raykiln train RUN`."
+)
+_FIRST_IN_HELP = "data out model seconds steps view downscale holdout box max_splats device json"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Paths:
     data: tyro.conf.Positional[Path]
-    """A data set, a folder of photos or a video."""
-    out: Path
-    """The run folder."""
+    """A data set, a folder of photos or a video; or a run to resume."""
+    out: Path | None = None
+    """The run folder. It is needed unless a run is given to resume."""
 
 
 def _command_class() -> type:
-    """The run's flags, and then those of every method in the registry."""
+    """The common flags, the rest of the run's, and then those of every method in the registry."""
     choices: Any = Literal[tuple(METHODS)]
     summaries = "; ".join(f"{kind}: {entry.summary}" for kind, entry in METHODS.items())
     model = Annotated[choices, tyro.conf.arg(help=f"What to train. {summaries}.")]
     methods = dict.fromkeys(entry.settings for entry in METHODS.values())
-    # A dataclass lists the fields of its last base first.
-    bases = (Command, *reversed(methods), TrainSettings, _Paths)
+    # A dataclass lists the fields of its last base first, and an override keeps its field's place.
+    most_flags_first = sorted(methods, key=lambda kind: -len(dataclasses.fields(kind)))
+    places = [(name, object) for name in _FIRST_IN_HELP.split()]
+    first = dataclasses.make_dataclass("First", places, frozen=True, kw_only=True)
+    bases: tuple[type, ...] = (Command, *most_flags_first, TrainSettings, _Paths, first)
     return dataclasses.make_dataclass(
         "Train",
         [("model", model, dataclasses.field(default=TrainSettings.model))],
@@ -47,15 +57,24 @@ def main(arguments: Sequence[str]) -> None:
     command: Any = parse(_command_class(), "train", arguments)
     from raykiln.api.train import train
 
-    method_options = {name: getattr(command, name) for name in method_defaults()}
-    report = train(command.data, command.out, **keywords(command, TrainSettings), **method_options)
-    if report.rank:
-        return
-    show(
-        command,
-        report.to_json(),
+    options = given_options(command, option_defaults(), arguments)
+    report = train(command.data, command.out, **options)
+    if not report.rank:
+        show(command, report.to_json(), _summary(report))
+
+
+def _summary(report: "TrainReport") -> str:
+    speed = f"{report.samples_per_second / 1e6:.2f} M samples a second"
+    splats = f"{report.splats:,.0f} splats, " if "splats" in report.figures else ""
+    training = f"{report.train_psnr:.1f} dB on the training views"
+    if report.held_out_psnr is None:
+        scores = f"It scores {training}. No held-out view was scored."
+    else:
+        scores = (
+            f"It scores {training}, and about {report.held_out_psnr:.1f} dB on "
+            f"{report.held_out_views} held-out {report.held_out_split} views."
+        )
+    return (
         f"Trained {report.steps} steps in {report.train_seconds:.0f} s on {report.device} "
-        f"({report.samples_per_second / 1e6:.2f} M samples a second), "
-        f"to {report.train_psnr:.1f} dB on the training views.\n"
-        f"To look at it: raykiln view {shlex.quote(str(report.run))}",
+        f"({splats}{speed}).\n{scores}\nTo look at it: raykiln view {shlex.quote(str(report.run))}"
     )

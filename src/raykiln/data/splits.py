@@ -23,7 +23,10 @@ def split_views(views: list[View], holdout: int) -> tuple[list[View], list[str]]
     if len(views) == 1:
         holdout = 0
     if holdout:
-        assumptions.append(f"The data has no split: one frame in {holdout} is held out.")
+        assumptions.append(
+            f"The data has no split: one frame in {holdout} is held out. "
+            "To train on them all, give --holdout 0."
+        )
     views = sorted(views, key=lambda view: view.image.as_posix())
     return [
         dataclasses.replace(view, split="test" if holdout and index % holdout == 0 else "train")

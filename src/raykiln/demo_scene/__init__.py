@@ -7,9 +7,10 @@ import numpy as np
 
 from raykiln.demo_scene.orrery import orrery
 from raykiln.demo_scene.tracer import photograph
+from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera
 from raykiln.images import write_image
-from raykiln.runs.files import write_json
+from raykiln.runs.files import read_json, write_json
 from raykiln.runtime.progress import Bar
 from raykiln.runtime.threads import run_parts
 
@@ -36,6 +37,16 @@ def demo_cameras(split: str, count: int, size: int) -> list[Camera]:
         return [demo_camera(n * _GOLDEN_ANGLE, up, size) for n, up in enumerate(elevations)]
     first, elevation = (-62, 24) if split == "test" else (-75, 32)
     return [demo_camera(first + 360 * n / count, elevation, size) for n in range(count)]
+
+
+def is_demo_scene(folder: Path) -> bool:
+    """Whether `write_demo_scene` filled this folder, as told by the first training camera."""
+    try:
+        first = read_json(folder / "transforms_train.json")["frames"][0]["transform_matrix"]
+        ours = demo_cameras("train", 1, 1)[0].world_from_camera @ _OPENGL_AXES
+        return np.allclose(first, ours)
+    except (RaykilnError, LookupError, TypeError, ValueError):
+        return False
 
 
 def write_demo_scene(

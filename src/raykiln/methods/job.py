@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from raykiln.data.scene import Scene
-from raykiln.protocols import Method, MethodState, Renderer, SceneInfo
+from raykiln.protocols import LoadedModel, Method, MethodState, Renderer, SceneInfo
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.ranks import Ranks
 from raykiln.settings.budget import Budget
@@ -56,5 +56,5 @@ class MethodModule(Protocol):
     def resume(self, job: Job, sampler: Any, state: MethodState) -> Method:
         """Go on from what `create` or `Method.state` gave. Its tensors may be on any device."""
 
-    def load(self, state: MethodState, compute: Compute, field: Field | None) -> Renderer:
+    def load(self, state: MethodState, compute: Compute, field: Field | None) -> LoadedModel:
         """The model alone, for rendering."""

@@ -26,7 +26,7 @@ from raykiln.ops.trace import (
     trace,
     trace_view,
 )
-from raykiln.protocols import Picture, Traced
+from raykiln.protocols import LoadedModel, Picture, Traced
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.memory import table_zeros
 
@@ -72,7 +72,7 @@ def view_of(camera: Camera, device: torch.device) -> tuple[Tensor, Tensor]:
     return pose.contiguous(), _pixel_directions(size, intrinsics, camera.lens, device)
 
 
-class OctreeRenderer:
+class OctreeRenderer(LoadedModel):
     def __init__(
         self, tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP
     ) -> None:

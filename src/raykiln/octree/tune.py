@@ -96,7 +96,7 @@ def tune_tree(
                     boldness /= _BACK_OFF
                     current.density.copy_(best.density)
                     colour.copy_(best.colour)
-            bar.update(min(done, 1), f"{after:.2f} dB")
+            bar.update(min(done, 1), f"{after:.2f} dB on validation rays")
             if finished:
                 break
     values = {

@@ -47,7 +47,7 @@ def _checksum(record: str, tensors: Mapping[str, torch.Tensor]) -> str:
     return f"{checksum:08x}"
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+def write_checkpoint(path: Path, checkpoint: Checkpoint, own: bool = True) -> None:
     """Replace the file, unless a tensor is not finite: a good checkpoint outlives a bad state."""
     tensors = checkpoint.host_tensors()
     for name, tensor in tensors.items():
@@ -63,7 +63,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "record": record,
         "crc32": _checksum(record, tensors),
     }
-    with replacing(path, own=True) as partial:
+    with replacing(path, own) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
 

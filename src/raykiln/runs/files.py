@@ -2,19 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from raykiln.errors import RaykilnError
+from raykiln.errors import FileInUse, RaykilnError
 from raykiln.runs.overwriting import move_into_place
 from raykiln.runtime.progress import note
 
 MAX_TEXT_BYTES = 256_000_000
 _QUIET_WAIT_SECONDS = 2
+_RENAME_WAITS = (0.01, 0.05, 0.2, 0.5, 1.0)
+"""Seconds. A virus scanner, or a command that is reading the file, soon lets go of it."""
 
 
 @contextmanager
@@ -32,10 +35,7 @@ def replacing(path: Path, own: bool = False) -> Iterator[Path]:
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            if own:
-                partial.replace(path)
-            else:
-                move_into_place(partial, path)
+            _rename_patiently(Path.replace if own else move_into_place, partial, path)
     except OSError as error:
         raise RaykilnError(f"Cannot write {path}: {error.strerror or error}.") from error
 
@@ -56,6 +56,16 @@ def _sole_writer(partial: Path, path: Path) -> Iterator[None]:
         with suppress(OSError):  # Windows removes it on release
             Path(lock.lock_file).unlink()
         lock.release()
+
+
+def _rename_patiently(rename: Callable[[Path, Path], object], new: Path, path: Path) -> None:
+    for wait in (*_RENAME_WAITS, 0):
+        try:
+            rename(new, path)
+            return
+        except PermissionError:
+            time.sleep(wait)
+    raise FileInUse(f"Cannot replace {path}: another program has it open, or it is protected.")
 
 
 def write_bytes(path: Path, content: bytes, own: bool = False) -> None:

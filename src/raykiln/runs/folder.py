@@ -1,6 +1,7 @@
 """A run folder: its checkpoint, its log and its pictures."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,18 +15,37 @@ from raykiln.runs.checkpoint import Checkpoint, read_checkpoint
 from raykiln.runtime.progress import note
 from raykiln.settings.values import flag
 
+CHECKPOINT = "checkpoint.safetensors"
+
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
+    def __post_init__(self) -> None:
+        try:
+            str(self.path).encode()
+        except UnicodeEncodeError as error:
+            raise RaykilnError(
+                f"A run's path must be UTF-8 text, and {os.fsencode(self.path)!r} is not."
+            ) from error
+
     @property
     def checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
+        return self.path / CHECKPOINT
 
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "settings.json"
+
+    @property
+    def poses(self) -> Path:
+        """The data set that is made when a run is given bare photos or a video."""
+        return self.path / "poses"
 
     @property
     def previews(self) -> Path:
@@ -64,7 +84,7 @@ class RunFolder:
         if conflicts:
             raise RaykilnError(
                 f"Cannot resume {self.checkpoint}: {'; '.join(conflicts)}. "
-                "Give the run's settings, or another --out."
+                "Leave out what differs, or give another --out."
             )
 
     def note_resuming(self, step: int, seconds: float, fraction: float) -> None:

@@ -51,9 +51,9 @@ def _tell_once(home: Path) -> None:
 
 
 def _receipt(path: Path) -> Path | None:
-    """Of the file as it is now. None if there is nothing to lose."""
+    """Of the file as it is now, wherever its folder is. None if there is nothing to lose."""
     with suppress(OSError):
         if path.is_file() and (stat := path.stat()).st_size:
-            facts = repr((str(path.resolve()), stat.st_size, stat.st_mtime_ns))
+            facts = repr((path.name, stat.st_ino, stat.st_size, stat.st_mtime_ns))
             return cache_folder("written") / hashlib.sha256(facts.encode()).hexdigest()[:32]
     return None

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from raykiln.settings.compute import ComputeSettings
-from raykiln.settings.values import require_choices
+from raykiln.settings.values import require_choices, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalSettings(ComputeSettings):
     split: Literal["train", "val", "test"] = "test"
     """The views to score."""
+    downscale: float | None = None
+    """Shrink the data set's images by this factor. By default, as the model was trained."""
 
     def __post_init__(self) -> None:
         require_choices(self)
+        require_range(self, "downscale", 1, 64)

@@ -7,10 +7,11 @@ from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.data import DataSettings
 from raykiln.settings.poses import PosesSettings
 from raykiln.settings.values import parse_size, require_box, require_range
+from raykiln.settings.view import ServerSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(PosesSettings, ComputeSettings, DataSettings):
+class TrainSettings(ServerSettings, PosesSettings, ComputeSettings, DataSettings):
     model: str = "ngp"
     """What to train."""
     seconds: float | None = None
@@ -18,7 +19,7 @@ class TrainSettings(PosesSettings, ComputeSettings, DataSettings):
     steps: int | None = None
     """Total steps, in place of --seconds."""
     view: bool = False
-    """Watch the training in the browser."""
+    """Watch the training in the browser. --port, --host and --no-browser go with it."""
     box: tuple[float, float, float, float, float, float] | None = None
     """XMIN YMIN ZMIN XMAX YMAX ZMAX: the subject's box in the world, in place of the fitted one."""
     seed: int = 0
@@ -31,6 +32,7 @@ class TrainSettings(PosesSettings, ComputeSettings, DataSettings):
     def __post_init__(self) -> None:
         DataSettings.__post_init__(self)
         PosesSettings.__post_init__(self)
+        ServerSettings.__post_init__(self)
         if self.seconds is not None and self.steps is not None:
             raise RaykilnError("Give --seconds or --steps, not both.")
         require_range(self, "seconds", 0.001)

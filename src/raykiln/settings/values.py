@@ -4,7 +4,8 @@ import dataclasses
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from PIL import ImageColor
@@ -12,6 +13,8 @@ from PIL import ImageColor
 from raykiln.errors import RaykilnError, UnknownOption
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?", re.IGNORECASE)
+_LARGEST_INTEGER = 10**15
+"""Every count up to this is exact as a float."""
 
 
 def flag(name: str) -> str:
@@ -29,10 +32,13 @@ def defaults_of(kind: type) -> dict[str, Any]:
 
 def flag_words(settings: object) -> list[str]:
     """The words of a command line that gives these settings."""
+    return flags_for(values_of(settings, type(settings)), defaults_of(type(settings)))
+
+
+def flags_for(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> list[str]:
     words = []
-    for name, default in defaults_of(type(settings)).items():
-        value = getattr(settings, name)
-        if value == default:
+    for name, value in options.items():
+        if value == defaults[name]:
             continue
         if isinstance(value, bool):
             words.append(flag(name if value else f"no_{name}"))
@@ -52,7 +58,7 @@ def require_known(options: Iterable[str], known: Collection[str]) -> None:
 def parse_size(text: str | int, name: str) -> int:
     """Bytes in a size such as 30MB (powers of 1000) or 2GiB (powers of 1024)."""
     match = _SIZE.fullmatch(str(text).strip())
-    if not match:
+    if not match or float(match[1]) > _LARGEST_INTEGER:
         raise RaykilnError(f"{flag(name)} takes a size such as 500MB or 2GB, not {text!r}.")
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
@@ -73,8 +79,15 @@ def parse_colour(text: str, name: str) -> tuple[float, float, float]:
 def require_range(settings: object, name: str, low: float, high: float = math.inf) -> None:
     """Refuse a value outside [low, high], or one that is not finite. None means unset."""
     value = getattr(settings, name)
-    if value is None or (math.isfinite(value) and low <= value <= high):
+    if value is None:
         return
+    if isinstance(value, str):
+        raise RaykilnError(f"{flag(name)} takes a number, not {value!r}.")
+    most = min(high, _LARGEST_INTEGER if isinstance(value, int) else sys.float_info.max)
+    if max(low, -sys.float_info.max) <= value <= most:
+        return
+    if isinstance(value, int) and abs(value) > _LARGEST_INTEGER:
+        raise RaykilnError(f"{flag(name)} must be from {low:g} to {most:g}.")
     allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     raise RaykilnError(f"{flag(name)} must be {allowed}, not {value}.")
 

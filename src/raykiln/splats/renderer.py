@@ -10,7 +10,7 @@ from raykiln.geometry.camera import Camera
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.ops import splat
 from raykiln.ops import splat_records as at
-from raykiln.protocols import Picture
+from raykiln.protocols import LoadedModel, Picture
 from raykiln.runtime.devices import Compute
 from raykiln.splats.gaussians import SplatScene
 from raykiln.splats.packing import pack
@@ -54,7 +54,7 @@ class Rasteriser:
         return splat.fit(projected, bins, view, STOP, target, self._space, self._backend)
 
 
-class SplatRenderer:
+class SplatRenderer(LoadedModel):
     """Finished splats, from a file or from a run."""
 
     def __init__(self, scene: SplatScene, compute: Compute) -> None:

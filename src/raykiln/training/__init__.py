@@ -1,1 +1,1 @@
-"""The training loop, its ray batches and its schedule."""
+"""The training loop, and the run that it saves. It knows protocols, never a method."""

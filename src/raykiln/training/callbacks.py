@@ -28,7 +28,9 @@ def every(seconds: float, callback: Callback, start: Progress) -> Callback:
 
 def show_on(bar: Bar) -> Callback:
     def show(_method: Method, progress: Progress) -> None:
-        bar.update(progress.fraction, f"step {progress.step}, {progress.psnr:.1f} dB")
+        bar.update(
+            progress.fraction, f"step {progress.step}, {progress.psnr:.1f} dB on training views"
+        )
 
     return show
 

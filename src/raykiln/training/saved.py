@@ -5,22 +5,24 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import safetensors.torch
 
 from raykiln.errors import RaykilnError
 from raykiln.methods.job import Job
+from raykiln.methods.options import method_defaults, option_defaults
 from raykiln.methods.registry import METHODS, OWN_FIELD, entry_of
-from raykiln.protocols import Method, MethodState, Renderer, SceneInfo
-from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
+from raykiln.protocols import LoadedModel, Method, MethodState, SceneInfo
+from raykiln.runs.checkpoint import Checkpoint
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import is_device_fault
 from raykiln.runtime.ranks import Ranks
 from raykiln.settings.budget import Budget
-from raykiln.training.loop import Progress, Trainer
+from raykiln.settings.values import defaults_of
+from raykiln.training.loop import Progress
 from raykiln.volume.field import Field
 
 _CHECKPOINT_KIND = "field"
@@ -28,13 +30,27 @@ _CHECKPOINT_KIND = "field"
 
 @dataclass(frozen=True)
 class RunDefinition:
-    """What never changes in a run."""
+    """What a run was asked to be."""
 
     kind: str
     """Of its method, in the registry."""
     settings: dict[str, Any]
+    """Those that never change."""
     own_field: str | None = None
     """The class of a user's field."""
+    preferences: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Those that may change when the run is resumed."""
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of `train` that give this run."""
+        # Format 1 also stored the flags of the methods that were not chosen.
+        others = method_defaults().keys() - defaults_of(entry_of(self.kind).settings).keys()
+        known = option_defaults().keys() - others
+        return {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in (self.settings | self.preferences).items()
+            if name in known
+        }
 
 
 @dataclass(frozen=True)
@@ -54,10 +70,13 @@ class SavedRun:
     def from_checkpoint(cls, path: Path, checkpoint: Checkpoint) -> Self:
         record = checkpoint.record
         _require_understood(path, record["method"], record["constants"])
-        scene_info = SceneInfo.from_json(record["scene_info"])
+        scene_info = _with_own_poses(SceneInfo.from_json(record["scene_info"]), path.parent)
+        definition = RunDefinition(
+            record["method"], record["settings"], record["own_field"], record.get("preferences", {})
+        )
         return cls(
             path=path,
-            definition=RunDefinition(record["method"], record["settings"], record["own_field"]),
+            definition=definition,
             state=MethodState(scene_info, record["design"], checkpoint.tensors),
             budget=Budget(**record["budget"]),
             progress=Progress(**record["progress"]),
@@ -69,6 +88,7 @@ class SavedRun:
             "constants": dict(entry_of(self.definition.kind).module().CONSTANTS),
             "settings": self.definition.settings,
             "own_field": self.definition.own_field,
+            "preferences": self.definition.preferences,
             "design": self.state.design,
             "scene_info": self.state.scene_info.to_json(),
             "budget": dataclasses.asdict(self.budget),
@@ -76,10 +96,12 @@ class SavedRun:
         }
         return Checkpoint(_CHECKPOINT_KIND, record, self.state.tensors)
 
-    def load(self, compute: Compute, field: Field | None) -> Renderer:
+    def load(self, compute: Compute, field: Field | None) -> LoadedModel:
         self.require_field(field)
         with self._misfits_explained():
-            return entry_of(self.definition.kind).module().load(self.state, compute, field)
+            model = entry_of(self.definition.kind).module().load(self.state, compute, field)
+        model.trained_steps = self.progress.step
+        return model
 
     def resume(self, job: Job, sampler: Any) -> Method:
         with self._misfits_explained():
@@ -105,6 +127,15 @@ class SavedRun:
             raise RaykilnError(f"{self.path} does not fit the model: {error}") from error
 
 
+def _with_own_poses(scene_info: SceneInfo, run: Path) -> SceneInfo:
+    """Poses that were found inside a run are wherever the run is now."""
+    poses = RunFolder(run).poses
+    # A Windows path splits at either kind of slash, so the run may come from any system.
+    if PureWindowsPath(scene_info.data or "").name == poses.name and poses.is_dir():
+        return dataclasses.replace(scene_info, data=str(poses.resolve()))
+    return scene_info
+
+
 def _require_understood(path: Path, kind: str, constants: dict[str, float]) -> None:
     if kind not in (*METHODS, OWN_FIELD):
         raise RaykilnError(
@@ -117,14 +148,6 @@ def _require_understood(path: Path, kind: str, constants: dict[str, float]) -> N
                 f"{path} was trained with {name} = {constants.get(name)}, and this raykiln has "
                 f"{ours.get(name)}. Open it with the version that trained it."
             )
-
-
-def save_run(folder: RunFolder, definition: RunDefinition, trainer: Trainer) -> None:
-    """Every rank calls this, and the leader writes."""
-    state = trainer.method.state()
-    if trainer.ranks.is_leader:
-        saved = SavedRun(folder.checkpoint, definition, state, trainer.budget, trainer.progress)
-        write_checkpoint(folder.checkpoint, saved.to_checkpoint())
 
 
 def find_saved(folder: RunFolder, ranks: Ranks) -> SavedRun | None:

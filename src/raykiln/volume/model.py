@@ -1,6 +1,6 @@
 """A field and a way of sampling rays through it: a `Volume`, which renders by tracing rays."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import torch
 from torch import Tensor, nn
@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.ops.fused import Batch
-from raykiln.protocols import Picture, SceneInfo, Traced, Volume
+from raykiln.protocols import LoadedModel, Picture, SceneInfo, Traced, Volume
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.faults import Chunks
 from raykiln.volume.cropped import CroppedVolume
 from raykiln.volume.field import Field
 
 
-class Model(nn.Module, ABC):
+class Model(nn.Module, LoadedModel):
     """Its `state_dict` is all that rendering needs."""
 
     rays_per_chunk = 4096
@@ -23,6 +23,7 @@ class Model(nn.Module, ABC):
 
     def __init__(self, field: Field, scene_info: SceneInfo, compute: Compute) -> None:
         super().__init__()
+        field._scene_bounds = scene_info.bounds
         self.field = field
         self.scene_info = scene_info
         self.compute = compute
