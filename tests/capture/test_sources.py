@@ -34,6 +34,7 @@ def touch(folder, names):
         (three("{}.jpg"), ["3.dng", "4.exr"], r"3.dng is there, but .* 2 files"),
         (three("{}.jpg"), [".3.jpg.icloud"], "still in iCloud"),
         (three("{}.jpg"), three("masks/other{}.png"), "No mask in"),
+        (three("{}.jpg"), three("sky_masks/{}.png"), "sky_masks is not used"),
         (three("Images/{}.jpg"), three("images_4/{}.jpg"), None),
         (three("input/{}.jpg"), ["cover.png"], "1 images in other folders"),
         (three("DCIM/100CANON/{}.jpg") + three("DCIM/101CANON/{}.jpg"), [], None),

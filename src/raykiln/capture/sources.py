@@ -94,6 +94,8 @@ def _photo_capture(photos: list[Path], everything: list[Path], finder: Finder) -
         notes.append(f"The photos are used, and not {videos[0]}. To use a video, give its path.")
     if mask_finder.folders and not masks:
         notes.append(f"No mask in {mask_finder.folders[0]} is named after a photo.")
+    if not masks:
+        notes.append(mask_finder.describe_passed_over())
     return Capture(_common_folder(photos), tuple(photos), masks, tuple(filter(None, notes)))
 
 

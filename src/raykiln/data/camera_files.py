@@ -39,7 +39,8 @@ def _size(camera: Camera) -> Size:
 
 
 def _stated_camera(entry: Entry, size: Size | None, like: Camera | None, finder: Finder) -> Camera:
-    intrinsics, pose = entry.intrinsics, entry.world_from_camera
+    intrinsics = entry.intrinsics
+    pose = entry.world_from_camera
     if not intrinsics.has_focal_length:
         if like is None:
             raise RaykilnError(f'{entry.source}: there is no "fl_x" or "camera_angle_x".')
