@@ -144,7 +144,7 @@ def _read_text_points(path: Path) -> ColmapPoints:
             _, x, y, z, *rest = line.split()
             error, *track = rest[3:] or ["-1"]  # after the colour
             seen_by = track[::2]
-            table.extend(map(float, (x, y, z, error, len(seen_by))))
+            table.extend((*map(float, (x, y, z, error)), len(seen_by)))
             image_ids.extend(map(int, seen_by))
     *position, errors, track_lengths = np.asarray(table).reshape(-1, 5).T
     positions = np.stack(position, axis=1)
