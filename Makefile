@@ -5,7 +5,8 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint resolve
 
 demo: $(INSTALLED)
-	$(BIN)/raykiln demo
+	$(BIN)/python -m raykiln.demo_scene raykiln-demo/orrery
+	$(BIN)/raykiln build raykiln-demo/orrery --out raykiln-demo --quality draft --view
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

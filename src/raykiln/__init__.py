@@ -15,6 +15,7 @@ from raykiln.errors import RaykilnError as RaykilnError
 
 if TYPE_CHECKING:
     from raykiln.api.bake import bake as bake
+    from raykiln.api.build import build as build
     from raykiln.api.compress import compress as compress
     from raykiln.api.demo import demo as demo
     from raykiln.api.doctor import doctor as doctor
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, since they bring PyTorch with them.
 _VERBS = (
-    "bake compress demo doctor evaluate export fewshot_eval fewshot_predict fewshot_train "
+    "bake build compress demo doctor evaluate export fewshot_eval fewshot_predict fewshot_train "
     "gen_tasks inspect load mesh poses render train tune view"
 )
 _HOMES = {

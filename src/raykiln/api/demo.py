@@ -11,8 +11,7 @@ from raykiln.api.evaluate import evaluate
 from raykiln.api.train import train
 from raykiln.api.tune import tune
 from raykiln.api.verbs import verb
-from raykiln.demo_scene import is_demo_scene, write_demo_scene
-from raykiln.errors import RaykilnError
+from raykiln.demo_scene import ensure_demo_scene
 from raykiln.runtime.progress import note
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.demo import DemoSettings
@@ -40,7 +39,7 @@ def demo(out: str | Path = "raykiln-demo", **options: Any) -> DemoReport:
     data = out / "data"
     run = out / "run"
     tree = out / "orrery.npz"
-    _ensure_scene(data, settings.size)
+    ensure_demo_scene(data, settings.size)
     note(f"Training into {run}")
     train(data, run, seconds=settings.seconds, **compute)
     scores = evaluate(run, **compute)
@@ -53,17 +52,3 @@ def demo(out: str | Path = "raykiln-demo", **options: Any) -> DemoReport:
         compress(draft, tree, **compute)
     assert scores.out
     return DemoReport(run, scores.psnr, scores.out, tree, evaluate(tree, **compute).psnr)
-
-
-def _ensure_scene(folder: Path, size: int) -> None:
-    """Make the demo's data set, unless an earlier demo did. Never add to a folder of the user's."""
-    if is_demo_scene(folder):
-        return
-    if folder.exists() and any(folder.iterdir()):
-        raise RaykilnError(f"{folder} holds something that is not the demo's. Give another --out.")
-    note(f"Ray tracing a data set into {folder}")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".data-", dir=folder.parent) as scratch:
-        write_demo_scene(Path(scratch) / "data", size)  # an interrupted demo leaves no half of it
-        folder.rmdir()
-        (Path(scratch) / "data").rename(folder)

@@ -76,7 +76,7 @@ def train(
             warn(warning)
         # Poses found here would be on the leader's disk alone.
         posed = ensure_posed(source, folder.path, plan.run) if ranks.count == 1 else source
-        job = _job(posed, plan, saved, field, compute, ranks)
+        job = job_for(posed, plan, saved, field, compute, ranks)
         watchers = _live_view(folder, plan.run, job, saved, stack)
         own_field = None if field is None else type(field).__qualname__
         definition = RunDefinition(plan.kind, plan.fixed(), own_field, plan.preferences())
@@ -129,7 +129,7 @@ def _plan(
     return plan
 
 
-def _job(
+def job_for(
     data: Path,
     plan: TrainPlan,
     saved: SavedRun | None,

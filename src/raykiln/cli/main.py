@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from raykiln.errors import Interrupted, RaykilnError
 
 COMMANDS = {
+    "build": "From photos or a video to a page, a splat file and a video.",
     "demo": "Make a small scene, train on it and show the result.",
     "doctor": "Check this machine, and say what to mend.",
     "inspect": "Say what a data set holds, or how a run was trained.",

@@ -1,6 +1,7 @@
 """A data set made on the spot by a ray tracer, for the demo and the tests."""
 
 import math
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera
 from raykiln.images import write_image
 from raykiln.runs.files import read_json, write_json
-from raykiln.runtime.progress import Bar
+from raykiln.runtime.progress import Bar, note
 from raykiln.runtime.threads import run_parts
 
 FOV_DEGREES = 36.0
@@ -47,6 +48,20 @@ def is_demo_scene(folder: Path) -> bool:
         return np.allclose(first, ours)
     except (RaykilnError, LookupError, TypeError, ValueError):
         return False
+
+
+def ensure_demo_scene(folder: Path, size: int = 256) -> None:
+    """Make the demo's data set, unless an earlier demo did. Never add to a folder of the user's."""
+    if is_demo_scene(folder):
+        return
+    if folder.exists() and any(folder.iterdir()):
+        raise RaykilnError(f"{folder} holds something that is not the demo's. Give another --out.")
+    note(f"Ray tracing a data set into {folder}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".data-", dir=folder.parent) as scratch:
+        write_demo_scene(Path(scratch) / "data", size)  # an interrupted demo leaves no half of it
+        folder.rmdir()
+        (Path(scratch) / "data").rename(folder)
 
 
 def write_demo_scene(

@@ -1,7 +1,8 @@
 """Notes, warnings and progress bars. All go to stderr, and all text is shown as it is."""
 
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -10,16 +11,27 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 T = TypeVar("T")
 
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-_LOG_LINE_SECONDS = 10.0
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+LOG_LINE_SECONDS = 10.0
+_bar_listeners: list[Callable[[str, float], None]] = []
 
 
 def note(message: str) -> None:
-    _console.print(message)
+    console.print(message)
 
 
 def warn(message: str) -> None:
-    _console.print(f"Warning: {message}", style="yellow")
+    console.print(f"Warning: {message}", style="yellow")
+
+
+@contextmanager
+def bars_redirected(listener: Callable[[str, float], None]) -> Iterator[None]:
+    """Bars that start meanwhile draw nothing, and give their label and fraction to `listener`."""
+    _bar_listeners.append(listener)
+    try:
+        yield
+    finally:
+        _bar_listeners.remove(listener)
 
 
 class Bar:
@@ -29,17 +41,18 @@ class Bar:
         self._label = label
         self._start = self._last_line = time.monotonic()
         self._done_at_start = done
+        self._listener = _bar_listeners[-1] if _bar_listeners else None
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
             TaskProgressColumn(),
             TimeRemainingColumn(),
             TextColumn("{task.fields[status]}", markup=False),
-            console=_console,
+            console=console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
-            disable=not _console.is_terminal,
+            disable=not console.is_terminal or self._listener is not None,
         )
         self._task = self._progress.add_task(label, total=1.0, completed=0, status="")
         self._progress.update(self._task, completed=done)
@@ -51,15 +64,18 @@ class Bar:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if _console.is_terminal:
+        if not self._progress.disable:
             self._progress.stop()
 
     def update(self, done: float, status: str = "") -> None:
         """`done` runs from 0 to 1."""
+        if self._listener:
+            self._listener(self._label, done)
+            return
         self._progress.update(self._task, completed=done, status=status)
         now = time.monotonic()
         gained = done - self._done_at_start
-        if not _console.is_terminal and gained > 0 and now - self._last_line > _LOG_LINE_SECONDS:
+        if not console.is_terminal and gained > 0 and now - self._last_line > LOG_LINE_SECONDS:
             self._last_line = now
             left = (now - self._start) * max(1 - done, 0) / gained
             note(f"{self._label}: {done:.0%}, {left:.0f} s left  {status}".rstrip())

@@ -56,8 +56,9 @@ class Trainer:
     def warm_up(self) -> None:
         self.method.warm_up(self.progress.rounds)
 
-    def run(self, callbacks: Sequence[Callback], stop: StopRequest) -> None:
-        while not self.is_finished and not self._must_stop(stop):
+    def run(self, callbacks: Sequence[Callback], stop: StopRequest, until: float = 1.0) -> None:
+        """`until` is a fraction of the budget."""
+        while self.progress.fraction < until and not self._must_stop(stop):
             self._run_round(self._round_length())
             for callback in callbacks:
                 callback(self.method, self.progress)

@@ -25,8 +25,9 @@ def train_in(
     save_every: float,
     preview_camera: Camera,
     watchers: Sequence[Callback],
+    until: float = 1.0,
 ) -> None:
-    """Train to the end of the budget. A signal saves the run, and raises `Interrupted`."""
+    """Train to a fraction of the budget. A signal saves the run, and raises `Interrupted`."""
     progress = trainer.progress
 
     def save(*_: object) -> None:
@@ -42,8 +43,8 @@ def train_in(
                 callbacks.show_on(stack.enter_context(Bar("Training", progress.fraction))),
             ]
         stop = stack.enter_context(deferred_signals())
-        trainer.run([*each_round, *watchers], stop)
-        if not trainer.is_finished:
+        trainer.run([*each_round, *watchers], stop, until)
+        if not trainer.is_finished and stop.signal_number:
             _save(folder, definition, trainer, is_last=True)
             raise folder.interrupted(progress.step, stop.signal_number)
 

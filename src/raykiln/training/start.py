@@ -70,10 +70,14 @@ def _trainer(job: Job, saved: SavedRun, sampler: Any) -> Trainer:
     return Trainer(saved.resume(job, sampler), job.budget, job.seed, saved.progress, job.ranks)
 
 
-def _require_same_views(job: Job, saved: SavedRun) -> None:
+def has_same_views(job: Job, saved: SavedRun) -> bool:
     now = job.scene_info.cameras
     then = saved.state.scene_info.cameras
-    if len(now) != len(then) or not all(map(Camera.is_like, now, then)):
+    return len(now) == len(then) and all(map(Camera.is_like, now, then))
+
+
+def _require_same_views(job: Job, saved: SavedRun) -> None:
+    if not has_same_views(job, saved):
         raise RaykilnError(
             f"Cannot resume {saved.path}: the training views of {job.scene.root} are not those "
             f"that it was trained on, from {saved.state.scene_info.data}. Give another --out."
