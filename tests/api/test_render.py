@@ -22,7 +22,7 @@ from raykiln.geometry.camera import Camera
 from raykiln.images import read_image
 from raykiln.octree.npz import write_octree
 from raykiln.protocols import Picture, SceneInfo
-from tests.export.analytic import AnalyticModel
+from tests.outputs.analytic import AnalyticModel
 from tests.splats.still_life import model_of, still_life
 from tests.trees import ball_tree
 

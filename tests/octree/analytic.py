@@ -5,7 +5,7 @@ import torch
 from raykiln.geometry.bounds import Bounds, cross_box
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_colour
-from raykiln.octree.fill import sphere_directions
+from raykiln.geometry.sphere import sphere_directions
 from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import choose_compute
 from raykiln.volume.field import Field

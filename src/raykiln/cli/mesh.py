@@ -12,12 +12,12 @@ from raykiln.settings.mesh import MeshSettings
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mesh(Command, MeshSettings):
-    """Export a coloured mesh or a point cloud, in the data set's coordinates."""
+    """Export a coloured, textured or printable mesh, or a point cloud."""
 
     run: tyro.conf.Positional[Path]
-    """A run folder."""
+    """A run folder, a splat file or an octree."""
     out: Path
-    """A .ply, .obj or .glb file."""
+    """A .ply, .obj, .glb or .stl file."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """Gives voxels their values: the field's mean density, and spherical harmonics of its colour."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +8,7 @@ from torch.nn.functional import normalize, pad
 
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_basis
+from raykiln.geometry.sphere import sphere_directions
 from raykiln.octree.sight import GROUPS
 from raykiln.octree.survey import POINTS_PER_BLOCK, Voxels
 from raykiln.octree.tree import HALF_MAX
@@ -63,14 +63,6 @@ def _views(place: Tensor, seen: Tensor, leaders: Sequence[Camera]) -> tuple[Tens
     positions = torch.stack([place.new_tensor(camera.position) for camera in leaders])
     bits = 1 << torch.arange(len(leaders), dtype=torch.int32, device=seen.device)[:, None]
     return normalize(place - positions), (seen & bits != 0) | (seen == 0)
-
-
-def sphere_directions(count: int) -> Tensor:
-    """(count, 3), evenly spread along a spiral."""
-    turns = torch.arange(count) * (math.pi * (3 - math.sqrt(5)))
-    z = 1 - (2 * torch.arange(count) + 1) / count
-    radius = (1 - z * z).sqrt()
-    return torch.stack([radius * turns.cos(), radius * turns.sin(), z], dim=1)
 
 
 def fit_harmonics(

@@ -1,1 +1,1 @@
-"""From a trained model to a coloured triangle mesh."""
+"""Meshes from any model. `extract` finds the surface, and `finish` simplifies and paints it."""

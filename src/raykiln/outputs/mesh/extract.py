@@ -1,76 +1,90 @@
-"""The steps from a model to a mesh, and what to say when they find nothing."""
+"""From a model to a bare surface, and what to say when there is none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from raykiln.errors import RaykilnError
-from raykiln.geometry.bounds import Bounds, as_vector
-from raykiln.geometry.placement import Placement
-from raykiln.outputs.mesh.density import choose_level, density_volume, survey
-from raykiln.outputs.mesh.fusion import fused_volume
-from raykiln.outputs.mesh.paint import paint
-from raykiln.outputs.mesh.triangles import Mesh, drop_small_pieces, vertex_normals
-from raykiln.outputs.mesh.volume import Grid
-from raykiln.protocols import Volume
+from raykiln.geometry.upright_box import UprightBox
+from raykiln.outputs.mesh.base import cut_base, flattened
+from raykiln.outputs.mesh.density import choose_level, sample_density, survey
+from raykiln.outputs.mesh.depth_maps import DepthMaps
+from raykiln.outputs.mesh.fusion import fuse_depth
+from raykiln.outputs.mesh.grid import Grid
+from raykiln.outputs.mesh.triangles import drop_small_pieces
+from raykiln.protocols import Renderer, SceneInfo, Volume
 from raykiln.settings.mesh import MeshSettings
 
 
 @dataclass(frozen=True)
 class Extraction:
-    mesh: Mesh
-    voxel: float
+    vertices: np.ndarray
+    """float32 (V, 3), in the grid's box coordinates."""
+    faces: np.ndarray
+    grid: Grid
+    maps: DepthMaps
+    is_closed: bool
+    base: float | None
+    """The height of the flat base, if one was cut."""
     level: float | None
+    """The surface's density. None for fusion."""
     pieces_dropped: int
 
-    def in_world(self, placement: Placement) -> "Extraction":
-        """Far from the origin, the vertices become float64."""
-        if placement.is_identity:
-            return self
-        dtype = np.float64 if any(placement.origin) else np.float32
-        mesh = replace(self.mesh, vertices=placement.to_world(self.mesh.vertices).astype(dtype))
-        level = self.level and self.level / placement.unit
-        return replace(self, mesh=mesh, voxel=self.voxel * placement.unit, level=level)
 
-
-def extract_mesh(model: Volume, settings: MeshSettings) -> Extraction:
-    subject = box = model.scene_info.bounds
-    if settings.box is not None:
-        box = Bounds(as_vector(settings.box[:3]), as_vector(settings.box[3:]))
-    grid = Grid.within(np.array(box.low), np.array(box.high), settings.resolution)
+def extract_surface(model: Renderer, box: UprightBox, settings: MeshSettings) -> Extraction:
+    """`box` and `settings.level` are in model space."""
+    follows_density = _follows_density(model, settings)
+    grid = Grid.within(box, settings.resolution)
     if grid.shape.min() < 3:
         raise RaykilnError("The box is under two voxels thick. Widen --box, or raise --resolution.")
+    # Lifted off its ground, a subject would have a hole underneath.
+    needs_base = settings.watertight or box.on_ground
 
-    method, level = settings.method, settings.level
-    if method == "fusion" or (method == "auto" and subject.unbounded and level is None):
-        volume = fused_volume(model, grid, box)
-    else:
-        maps, densities = survey(model, box)
+    level = None
+    if follows_density:
+        assert isinstance(model, Volume)
+        maps, densities = survey(model, box.bounds())
         if not len(densities):
-            raise _nothing_found(model, settings)
-        level = choose_level(densities, model.scene_info, level)
-        volume = density_volume(model, grid, maps, level)
-    (vertices, faces), closed = volume.surface(), volume.closed
-    del volume
+            raise _nothing_found(model.scene_info, settings)
+        level = choose_level(densities, model.scene_info, settings.level)
+        samples = sample_density(model, grid, maps, level)
+    else:
+        samples, maps = fuse_depth(model, grid, box, closed=needs_base)
+    base = cut_base(samples, box.on_ground) if needs_base else None
+    is_closed = samples.closed
+    vertices, faces = samples.surface()
+    del samples
     if not len(faces):
-        raise _nothing_found(model, settings)
+        raise _nothing_found(model.scene_info, settings)
 
-    vertices, faces, dropped = drop_small_pieces(vertices, faces, settings.min_piece, closed)
-    normals = vertex_normals(vertices, faces)
-    colours = paint(model, vertices, normals, grid.voxel)
-    mesh = Mesh(vertices, normals, colours, faces[:0] if settings.points else faces)
-    return Extraction(mesh, grid.voxel, level, dropped)
+    if base is not None:
+        vertices = flattened(vertices, base, 0.499 * grid.voxel)
+
+    vertices, faces, dropped = drop_small_pieces(vertices, faces, settings.least_piece, is_closed)
+    return Extraction(vertices, faces, grid, maps, is_closed, base, level, dropped)
 
 
-def _nothing_found(model: Volume, settings: MeshSettings) -> RaykilnError:
+def _follows_density(model: Renderer, settings: MeshSettings) -> bool:
+    asked = settings.method == "density" or settings.level is not None
+    if not isinstance(model, Volume):
+        if asked:
+            raise RaykilnError(
+                "--method density and --level need the run of a radiance field: splats and octrees "
+                "are meshed by fusing their depth maps. Leave both out."
+            )
+        return False
+    return asked or (settings.method == "auto" and not model.scene_info.bounds.unbounded)
+
+
+def _nothing_found(scene_info: SceneInfo, settings: MeshSettings) -> RaykilnError:
     if settings.box is not None:
-        subject = model.scene_info.placement.bounds_to_world(model.scene_info.bounds)
-        corners = " ".join(f"{value:.{subject.digits}g}" for value in (*subject.low, *subject.high))
+        own = scene_info.placement.bounds_to_world(scene_info.bounds)
+        corners = " ".join(f"{value:.{own.digits}g}" for value in (*own.low, *own.high))
         return RaykilnError(
             f"There is no surface in --box. The subject's own box is {corners}, in the data set's "
             "coordinates."
         )
     return RaykilnError(
-        "There is no surface: the field is clear, or only a haze, from every training camera. "
+        "There is no surface: the model is clear, or only a haze, from every training camera. "
         "Look at the run's previews, and train for longer."
     )

@@ -1,22 +1,42 @@
-"""PLY, OBJ and GLB, each with normals and vertex colours, written straight from the arrays."""
+"""PLY, OBJ, STL and GLB, written straight from the arrays."""
 
-import json
+import re
 import struct
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from raykiln.errors import RaykilnError
-from raykiln.outputs.mesh.triangles import Mesh
-from raykiln.runs.files import replacing
+from raykiln.outputs.mesh.gltf import write_glb
+from raykiln.outputs.mesh.triangles import Mesh, Texture, face_normals
+from raykiln.runs.files import replacing, write_bytes
+
+_Y_UP = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
+FORMAT_AXES = {".ply": np.eye(3), ".obj": _Y_UP, ".glb": _Y_UP, ".stl": np.eye(3)}
+"""Each format's x, y and z, as rows in a frame of right, away and up. glTF states its own, and
+the others are what Blender's importers assume."""
 
 _ROWS_AT_ONCE = 1 << 16
-_GL_POINTS, _GL_TRIANGLES, _GL_UNSIGNED_INT, _GL_FLOAT = 0, 4, 5125, 5126
-_GL_ARRAY_BUFFER, _GL_ELEMENT_ARRAY_BUFFER = 34962, 34963
+_MATERIAL = """newmtl photos
+Ka 0 0 0
+Kd 1 1 1
+Ks 0 0 0
+illum 1
+map_Kd {image}
+"""
+
+
+def write_mesh(path: Path, mesh: Mesh) -> None:
+    suffix = path.suffix.lower()
+    with replacing(path) as partial, partial.open("wb") as file:
+        if suffix == ".obj" and isinstance(mesh.colours, Texture):
+            library = _write_material(path, mesh.colours)
+            file.write(f"mtllib {library}\nusemtl photos\n".encode())
+        _WRITERS[suffix](file, mesh)
 
 
 def _write_ply(file: BinaryIO, mesh: Mesh) -> None:
+    assert isinstance(mesh.colours, np.ndarray)
     header = [
         "ply",
         "format binary_little_endian 1.0",
@@ -28,12 +48,26 @@ def _write_ply(file: BinaryIO, mesh: Mesh) -> None:
     if len(mesh.faces):
         header += [f"element face {len(mesh.faces)}", "property list uchar int vertex_indices"]
     file.write("\n".join([*header, "end_header\n"]).encode())
-    vertices = np.empty(len(mesh.vertices), f"3<f{mesh.vertices.itemsize}, 3<f4, 3u1")
-    vertices["f0"], vertices["f1"], vertices["f2"] = mesh.vertices, mesh.normals, mesh.colours
-    faces = np.empty(len(mesh.faces), "u1, 3<i4")
-    faces["f0"], faces["f1"] = 3, mesh.faces
-    file.write(vertices.data)
-    file.write(faces.data)
+    position = f"<f{mesh.vertices.itemsize}"
+    file.write(_records((mesh.vertices, position), (mesh.normals, "<f4"), (mesh.colours, "u1")))
+    file.write(_records((np.full((len(mesh.faces), 1), 3, "u1"), "u1"), (mesh.faces, "<i4")))
+
+
+def _write_stl(file: BinaryIO, mesh: Mesh) -> None:
+    count = len(mesh.faces)
+    file.write(struct.pack("<80sI", b"raykiln", count))
+    normals = face_normals(mesh.vertices, mesh.faces)
+    corners = mesh.vertices[mesh.faces].reshape(count, 9)
+    file.write(_records((normals, "<f4"), (corners, "<f4"), (np.zeros((count, 1), "<u2"), "<u2")))
+
+
+def _records(*columns: tuple[np.ndarray, str]) -> memoryview:
+    """The rows of some tables (N, ·), side by side and packed, each table as the type given."""
+    fields = [(str(n), kind, values.shape[1:]) for n, (values, kind) in enumerate(columns)]
+    records = np.empty(len(columns[0][0]), fields)
+    for number, (values, _) in enumerate(columns):
+        records[str(number)] = values
+    return records.data
 
 
 def _write_obj(file: BinaryIO, mesh: Mesh) -> None:
@@ -42,67 +76,32 @@ def _write_obj(file: BinaryIO, mesh: Mesh) -> None:
             rows = np.hstack([column[start : start + _ROWS_AT_ONCE] for column in columns])
             file.write((line * len(rows) % tuple(rows.ravel().tolist())).encode())
 
-    position = "%.15g " if mesh.is_double else "%.9g "
-    write_lines(f"v {3 * position}%.4f %.4f %.4f\n", mesh.vertices, mesh.colours / np.float32(255))
+    position = 3 * (" %.15g" if mesh.is_double else " %.9g")
+    numbers = mesh.faces + 1
+    if isinstance(mesh.colours, Texture):
+        u, v = np.hsplit(mesh.colours.coordinates, 2)
+        write_lines(f"v{position}\n", mesh.vertices)
+        write_lines("vt %.6f %.6f\n", u, 1 - v)  # OBJ's v runs upwards
+        corner = " %d/%d/%d"
+        references = [numbers, mesh.colours.faces + 1, numbers]
+    else:
+        assert mesh.colours is not None
+        write_lines(f"v{position} %.4f %.4f %.4f\n", mesh.vertices, mesh.colours / np.float32(255))
+        corner = " %d//%d"
+        references = [numbers, numbers]
     write_lines("vn %.5f %.5f %.5f\n", mesh.normals)
-    first, second, third = np.hsplit(mesh.faces + 1, 3)
-    write_lines("f %d//%d %d//%d %d//%d\n", first, first, second, second, third, third)
+    write_lines(f"f{3 * corner}\n", *(table[:, k, None] for k in range(3) for table in references))
 
 
-def _write_glb(file: BinaryIO, mesh: Mesh) -> None:
-    levels = np.arange(256, dtype="<f4") / 255  # glTF's vertex colours are linear
-    linear = np.where(levels < 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
-    node: dict[str, Any] = {"mesh": 0}
-    positions = mesh.vertices
-    if mesh.is_double:  # glTF's positions are float32, but a node's translation is text
-        node["translation"] = positions.mean(0).tolist()
-        positions = (positions - node["translation"]).astype(np.float32)
-    arrays = [positions, mesh.normals, linear[mesh.colours]]
-    accessors: list[dict[str, Any]] = [
-        {"bufferView": number, "componentType": _GL_FLOAT, "type": "VEC3", "count": len(array)}
-        for number, array in enumerate(arrays)
-    ]
-    accessors[0] |= {"min": positions.min(0).tolist(), "max": positions.max(0).tolist()}
-    primitive = {"attributes": {"POSITION": 0, "NORMAL": 1, "COLOR_0": 2}, "mode": _GL_POINTS}
-    if len(mesh.faces):
-        arrays.append(mesh.faces)
-        indices = {"componentType": _GL_UNSIGNED_INT, "type": "SCALAR", "count": mesh.faces.size}
-        accessors.append({"bufferView": 3, **indices})
-        primitive |= {"indices": 3, "mode": _GL_TRIANGLES}
-
-    views, length = [], 0
-    for array in arrays:
-        target = _GL_ELEMENT_ARRAY_BUFFER if array is mesh.faces else _GL_ARRAY_BUFFER
-        views.append(
-            {"buffer": 0, "byteOffset": length, "byteLength": array.nbytes, "target": target}
-        )
-        length += array.nbytes
-    document = {
-        "asset": {"version": "2.0", "generator": "raykiln"},
-        "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [node],
-        "meshes": [{"primitives": [primitive]}],
-        "accessors": accessors,
-        "bufferViews": views,
-        "buffers": [{"byteLength": length}],
-    }
-    text = json.dumps(document).encode()
-    text += b" " * (-len(text) % 4)
-    total = 12 + 8 + len(text) + 8 + length
-    if total >= 2**32:
-        raise RaykilnError("This mesh is over GLB's limit of 4 GB. Write it as a .ply file.")
-    file.write(struct.pack("<4sIII4s", b"glTF", 2, total, len(text), b"JSON") + text)
-    file.write(struct.pack("<I4s", length, b"BIN\0"))
-    for array in arrays:
-        file.write(np.ascontiguousarray(array).data)
+def _write_material(path: Path, texture: Texture) -> str:
+    """Write the two files that go with an OBJ, and give the name of the .mtl."""
+    # In these files a space ends a name, # starts a comment, and a leading - is an option.
+    stem = re.sub(r"[\s#\\]|^-", "_", path.stem)
+    image = path.with_name(f"{stem}_texture.jpg")
+    library = path.with_name(f"{stem}.mtl")
+    write_bytes(image, texture.jpeg())
+    write_bytes(library, _MATERIAL.format(image=image.name).encode())
+    return library.name
 
 
-WRITERS = {".ply": _write_ply, ".obj": _write_obj, ".glb": _write_glb}
-UP_AXES = {".ply": (0.0, 0.0, 1.0), ".obj": (0.0, 1.0, 0.0), ".glb": (0.0, 1.0, 0.0)}
-"""glTF states its own; the others are what Blender's importers assume."""
-
-
-def write_mesh(path: Path, mesh: Mesh) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        WRITERS[path.suffix.lower()](file, mesh)
+_WRITERS = {".ply": _write_ply, ".obj": _write_obj, ".glb": write_glb, ".stl": _write_stl}

@@ -1,7 +1,11 @@
-"""A sparse grid of samples, kept in blocks, and its zero surface by marching cubes.
+"""A sparse grid of samples, kept in blocks, and its zero surface.
+
+The surface comes from marching cubes (Lorensen and Cline 1987; Lewiner et al. 2003).
 
 Values are positive inside the surface and negative outside; NaN is unknown. Each sample is
 computed once, so that neighbouring blocks agree exactly on the face that they share.
+
+A grid may be turned in the world. *Box coordinates* are measured along the grid's own axes.
 """
 
 import itertools
@@ -9,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.runtime.progress import track
 
 BLOCK = 32
@@ -23,27 +28,38 @@ _NEAREST_ZERO = 2e-3
 @dataclass(frozen=True)
 class Grid:
     origin: np.ndarray
+    """The first sample, in box coordinates."""
     voxel: float
     shape: np.ndarray
     """Samples along x, y and z."""
+    axes: np.ndarray = field(default_factory=lambda: np.eye(3))
+    """(3, 3): each row is one of the grid's axes, in the world."""
 
     @classmethod
-    def within(cls, low: np.ndarray, high: np.ndarray, resolution: int) -> "Grid":
-        voxel = float((high - low).max()) / resolution
-        cells = np.floor((high - low) / voxel + 1e-6).astype(np.int64)
-        return cls((low + high - cells * voxel) / 2, voxel, cells + 1)
+    def within(cls, box: UprightBox, resolution: int) -> "Grid":
+        axes = np.array(box.axes)
+        axes[0] *= np.sign(np.linalg.det(axes))  # a mirrored grid would turn the mesh inside out
+        voxel = max(box.size) / resolution
+        cells = np.floor(np.array(box.size) / voxel + 1e-6).astype(np.int64)
+        return cls(axes @ box.centre - cells * voxel / 2, voxel, cells + 1, axes)
 
     @property
     def blocks(self) -> np.ndarray:
         return -(-self.shape // BLOCK)
 
-    def lattice(self, key: Key, stride: int = 1, rim: int = 0) -> np.ndarray:
+    def points(self, key: Key, stride: int = 1, rim: int = 0) -> np.ndarray:
         """float32 (N, 3): a block's samples in the world, and `rim` more strides on each side."""
         steps = np.arange(-rim * stride, BLOCK + rim * stride, stride)
         x, y, z = self.origin[:, None] + self.voxel * (BLOCK * np.array(key)[:, None] + steps)
         points = np.empty((len(x), len(y), len(z), 3), np.float32)
-        points[..., 0], points[..., 1], points[..., 2] = x[:, None, None], y[:, None], z
-        return points.reshape(-1, 3)
+        points[..., 0] = x[:, None, None]
+        points[..., 1] = y[:, None]
+        points[..., 2] = z
+        return self.to_world(points.reshape(-1, 3))
+
+    def to_world(self, vectors: np.ndarray) -> np.ndarray:
+        """float32 (N, 3), from box coordinates."""
+        return vectors @ self.axes.astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,7 @@ class SparseGrid:
         return -1.0 if self.closed else np.nan
 
     def put(self, key: Key, values: np.ndarray) -> None:
-        """Keep the values, clipped to [-1, 1], of the points of `grid.lattice(key)`."""
+        """Keep the values, clipped to [-1, 1], of the points of `grid.points(key)`."""
         block = np.copysign(np.abs(values).clip(_NEAREST_ZERO, 1), values)
         block = block.reshape(BLOCK, BLOCK, BLOCK)
         for axis, place in enumerate(key):
@@ -82,16 +98,18 @@ class SparseGrid:
         return cube
 
     def surface(self) -> tuple[np.ndarray, np.ndarray]:
-        """float32 world vertices (V, 3), and int32 faces (F, 3), anticlockwise from outside."""
+        """float32 (V, 3) in box coordinates, and int32 (F, 3), anticlockwise from outside."""
         before = np.array(list(self.blocks)).reshape(-1, 1, 3) - _CORNERS
         keys = np.unique(before.reshape(-1, 3).clip(min=0), axis=0)
-        vertices, faces = [np.empty((0, 3))], [np.empty((0, 3), np.int32)]
+        vertices = [np.empty((0, 3))]
+        faces = [np.empty((0, 3), np.int32)]
         count = 0
         for key in track(keys, "Marching cubes"):
             if found := _march(self._cells(tuple(key.tolist()))):
-                vertices.append(found[0] + BLOCK * key.astype(np.float64))
-                faces.append(found[1] + count)
-                count += len(found[0])
+                block_vertices, block_faces = found
+                vertices.append(block_vertices + BLOCK * key.astype(np.float64))
+                faces.append(block_faces + count)
+                count += len(block_vertices)
         indices, triangles = _weld(np.concatenate(vertices), np.concatenate(faces))
         return (self.grid.origin + self.grid.voxel * indices).astype(np.float32), triangles
 

@@ -16,9 +16,10 @@ from raykiln.demo_scene.orrery import orrery
 from raykiln.demo_scene.shapes import Sphere
 from raykiln.demo_scene.tracer import Solid, distance_to, surface_points
 from raykiln.errors import RaykilnError
+from raykiln.geometry.sphere import sphere_directions
 from raykiln.octree.npz import write_octree
-from raykiln.outputs.mesh.volume import BLOCK, Grid, SparseGrid
-from tests.export.analytic import AnalyticModel, colour_at
+from raykiln.outputs.mesh.grid import BLOCK, Grid, SparseGrid
+from tests.outputs.analytic import FALLOFF, AnalyticModel, colour_at
 from tests.trees import ball_tree
 
 CENTRE, RADIUS = np.array([0.2, -0.1, -0.15]), 0.6
@@ -36,9 +37,11 @@ def reload(path):
     return next(iter(loaded.geometry.values())) if isinstance(loaded, trimesh.Scene) else loaded
 
 
-def chamfer(found, solids):
-    to_truth = np.abs(distance_to(solids, found.vertices[::7])).mean()
-    to_mesh = KDTree(found.vertices).query(surface_points(solids, 200_000))[0].mean()
+def chamfer(found, solids, offset=0.0):
+    """From the surface that lies `offset` outside the solids."""
+    vertices = found.vertices - offset * found.vertex_normals
+    to_truth = np.abs(distance_to(solids, vertices[::7])).mean()
+    to_mesh = KDTree(vertices).query(surface_points(solids, 200_000))[0].mean()
     return (to_truth + to_mesh) / 2
 
 
@@ -49,7 +52,7 @@ def test_blocks_give_the_seamless_mesh_of_one_whole_grid(shape, seed):
     waves = np.random.default_rng(seed).normal(0, 0.4, (3, 6))
     volume, whole = SparseGrid(grid, closed=True), np.empty(grid.blocks * BLOCK, np.float32)
     for key in np.ndindex(*grid.blocks):
-        volume.put(key, np.round(np.sin(grid.lattice(key) @ waves).mean(1), 1))
+        volume.put(key, np.round(np.sin(grid.points(key) @ waves).mean(1), 1))
         whole[*(slice(BLOCK * at, BLOCK * (at + 1)) for at in key)] = volume.blocks[key]
     found = trimesh.Trimesh(*volume.surface(), process=False)
     expected = trimesh.Trimesh(*marching_cubes(whole, 0)[:2], process=False)
@@ -61,12 +64,15 @@ def test_blocks_give_the_seamless_mesh_of_one_whole_grid(shape, seed):
     assert (np.unique(found.edges_sorted, axis=0, return_counts=True)[1] % 2 == 0).all()
 
 
-def test_the_demo_scene_is_meshed_within_a_voxel_and_faces_outward(tmp_path):
+def test_the_demo_scene_is_meshed_within_half_a_voxel_and_faces_outward(tmp_path):
     solids = orrery()
     report = mesh(AnalyticModel(solids, views=16, size=96), tmp_path / "orrery.ply", resolution=256)
     found = reload(report.out)
     assert report.voxel == pytest.approx(2.4 / 256)
-    assert chamfer(found, solids) < report.voxel
+    # The level is a tenth of the true surface's density, so the mesh lies this far outside it.
+    offset = FALLOFF * np.log(100 / report.level)
+    assert offset < report.voxel / 2
+    assert chamfer(found, solids, offset) < report.voxel / 2
     points, normals = found.triangles_center[::20], found.face_normals[::20] * report.voxel
     rise = distance_to(solids, points + normals) - distance_to(solids, points - normals)
     assert (rise > 0).mean() > 0.99
@@ -107,13 +113,16 @@ def test_upright_turns_up_to_the_formats_axis(ball, tmp_path, monkeypatch, suffi
     assert turned.volume == pytest.approx(plain.volume, rel=1e-4)
 
 
-def test_a_glb_states_its_lengths_and_bounds(ball, tmp_path):
+def test_a_glb_states_its_lengths_and_bounds_and_is_unlit(ball, tmp_path):
     content = mesh(ball, tmp_path / "ball.glb", resolution=48).out.read_bytes()
     total, text_length = struct.unpack_from("<II", content, 8)
     document = json.loads(content[20 : 20 + text_length])
     assert (total, text_length % 4) == (len(content), 0)
     assert document["buffers"][0]["byteLength"] == total - text_length - 28
     assert document["accessors"][0]["max"] == pytest.approx(CENTRE + RADIUS, abs=0.02)
+    material = document["materials"][document["meshes"][0]["primitives"][0]["material"]]
+    assert list(material["extensions"]) == document["extensionsUsed"] == ["KHR_materials_unlit"]
+    assert material["pbrMetallicRoughness"]["metallicFactor"] == 0
 
 
 def test_a_real_capture_is_fused_from_depth(tmp_path):
@@ -131,7 +140,7 @@ def test_the_level_is_measured_or_given(ball, tmp_path):
     assert mesh(ball, tmp_path / "a.ply", resolution=16).level == pytest.approx(10, rel=0.01)
     given_level = mesh(ball, tmp_path / "b.ply", resolution=96, level=100 * np.exp(-12))
     radii = np.linalg.norm(reload(given_level.out).vertices - CENTRE, axis=1)
-    assert radii.mean() == pytest.approx(RADIUS + 12 * 0.002, abs=0.01)
+    assert radii.mean() == pytest.approx(RADIUS + 12 * FALLOFF, abs=0.005)
 
 
 def test_floaters_are_dropped_unless_wanted(tmp_path):
@@ -167,7 +176,15 @@ def test_a_level_that_nothing_reaches_is_explained(ball, tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("a.stl", {}, r"\.ply, \.obj or \.glb"),
+        ("a.fbx", {}, r"\.ply, \.obj, \.glb or \.stl"),
+        ("a.stl", {"texture": 256}, "holds no --texture"),
+        ("a.stl", {"points": True}, "only faces"),
+        ("a.ply", {"points": True, "faces": 500}, "--points"),
+        ("a.ply", {"faces": 500.5}, "--faces must be a whole number"),
+        ("a.glb", {"texture": 10**5}, "--texture"),
+        ("a.glb", {"texture": 256, "faces": 10**6}, "at most 500000"),
+        ("a.ply", {"size": 0}, "--size"),
+        ("a.ply", {"subject": True, "box": (0, 0, 0, 1, 1, 1)}, "either"),
         ("a.ply", {"resolution": 10**6}, "--resolution"),
         ("a.ply", {"box": (0, 0, 0, 1, 1, -1)}, "--box"),
         ("a.ply", {"box": (0, 0, 0, 1, 1, float("nan"))}, "--box"),
@@ -180,10 +197,52 @@ def test_mistakes_are_named(ball, tmp_path, name, options, message):
         mesh(ball, tmp_path / name, **options)
 
 
-def test_an_octree_is_refused(tmp_path):
+def test_an_octree_is_fused_and_has_no_level(tmp_path):
     write_octree(tmp_path / "tree.npz", ball_tree())
-    with pytest.raises(RaykilnError, match="not an octree"):
-        mesh(tmp_path / "tree.npz", tmp_path / "a.ply")
+    assert reload(mesh(tmp_path / "tree.npz", tmp_path / "a.ply", resolution=24).out).area > 0
+    with pytest.raises(RaykilnError, match="run of a radiance field"):
+        mesh(tmp_path / "tree.npz", tmp_path / "a.ply", level=5)
+
+
+def test_a_splat_file_with_no_cameras_is_meshed_all_round(tmp_path):
+    """The paper's PLY, with small, opaque splats on a ball."""
+    means = CENTRE + RADIUS * sphere_directions(6000).numpy()
+    alike = np.tile([5, -4.2, -4.2, -4.2, 1, 0, 0, 0], (len(means), 1))
+    rows = np.hstack([means, (colour_at(means) - 0.5) / 0.28209479, alike]).astype("<f4")
+    names = "x y z f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3"
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(rows)}\n"
+    header += "".join(f"property float {name}\n" for name in names.split()) + "end_header\n"
+    (tmp_path / "ball.ply").write_bytes(header.encode() + rows.tobytes())
+    report = mesh(
+        tmp_path / "ball.ply", tmp_path / "mesh.ply", resolution=48, box=(-1, -1, -1, 1, 1, 1)
+    )
+    found = reload(report.out)
+    assert found.is_watertight
+    assert np.linalg.norm(found.vertices - CENTRE, axis=1) == pytest.approx(
+        RADIUS, abs=report.voxel
+    )
+    colours = found.visual.vertex_colors[:, :3] / 255
+    np.testing.assert_allclose(colours, colour_at(found.vertices), atol=0.04)
+
+
+def test_a_generous_box_invents_nothing(tiny_run, tmp_path):
+    found = reload(mesh(tiny_run, tmp_path / "a.ply", resolution=64, box=(-3, -3, -3, 3, 3, 3)).out)
+    assert distance_to(orrery(), found.vertices).max() < 3 * 6 / 64
+
+
+def test_fusion_takes_no_colour_from_where_no_camera_looked(tmp_path):
+    """This field is white to any ray that starts near the surface, and at any single point."""
+
+    class WhiteFromNearby(AnalyticModel):
+        def trace_chunk(self, rays, spans):
+            traced = super().trace_chunk(rays, spans)
+            nearby = rays.origins.norm(dim=1, keepdim=True) < 1.2
+            return traced._replace(colour=traced.colour.masked_fill(nearby, 1))
+
+    model = WhiteFromNearby([BALL], size=64, unbounded=True)
+    found = reload(mesh(model, tmp_path / "a.ply", resolution=32).out)
+    colours = found.visual.vertex_colors[:, :3] / 255
+    assert np.abs(colours - colour_at(found.vertices)).max() < 0.15
 
 
 def test_the_command_meshes_a_trained_run_in_world_coordinates(tiny_run, tmp_path, capsys):

@@ -11,7 +11,10 @@ from raykiln.runtime.devices import choose_compute
 from raykiln.volume.field import Field
 from raykiln.volume.model import Model
 
-CELLS, REACH = 48, 1.2
+CELLS = 48
+REACH = 1.2
+FALLOFF = 0.002
+"""The density is 100 at the surface, and falls by a factor of e in this distance."""
 
 
 def colour_at(points):
@@ -28,7 +31,7 @@ class SolidField(Field):
     def density(self, points):
         distance = torch.from_numpy(distance_to(self.solids, points.numpy()))
         holes = (distance < -0.04) & (torch.sin(25 * points).sum(1) > 0)
-        return 100 * torch.exp((-distance / 0.002).clamp_max(6)) * ~holes, points
+        return 100 * torch.exp((-distance / FALLOFF).clamp_max(6)) * ~holes, points
 
     def colour(self, features, directions, frame):
         return colour_at(features)

@@ -1,0 +1,146 @@
+"""Colours for points of a surface, from the photos that show them.
+
+Each point blends its few best views, as in Buehler et al. 2001, "Unstructured Lumigraph
+Rendering". Exposures are evened out as in Brown and Lowe 2007, "Automatic Panoramic Image
+Stitching using Invariant Features", section 6.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch.nn.functional import grid_sample
+
+from raykiln.data.pixels import read_frame
+from raykiln.data.scene import Frame
+from raykiln.errors import RaykilnError
+from raykiln.geometry.camera import Camera
+from raykiln.outputs.mesh.depth_maps import DepthMaps
+from raykiln.protocols import Renderer
+from raykiln.runtime.progress import track
+
+Photos = Mapping[Camera, Frame]
+"""The photo that each of a model's cameras took."""
+
+_BLENDED_VIEWS = 3
+"""More would hide highlights better, but blur wherever the surface is slightly off."""
+_BORDER = 0.03
+"""A photo fades out over this fraction of its width, so that its edge leaves no line."""
+_GAIN_SAMPLES = 200_000
+_GAIN_PRIOR = 0.02
+"""Holds the gains near 1, as a fraction of the weight of a typical photo's overlaps."""
+_FILL_SAMPLES = 20_000
+_FILL_NEIGHBOURS = 8
+_POINTS_AT_ONCE = 1 << 18
+
+
+def photo_colours(
+    model: Renderer,
+    photos: Photos,
+    maps: DepthMaps,
+    points: np.ndarray,
+    normals: np.ndarray,
+    *,
+    spacing: float,
+    tolerance: float,
+) -> np.ndarray:
+    """uint8 (N, 3) for points that lie `spacing` apart, and within `tolerance` of the surface.
+
+    The model's own picture stands in for a photo that is missing.
+    """
+    views, scores = maps.best_views(points, normals, _BLENDED_VIEWS + 1, tolerance)
+    # A view's weight falls to nothing just as the next one takes its place, so there is no seam.
+    weights = scores[:, :-1] - 0.99 * scores[:, -1:]
+    weights /= scores[:, :1].clip(min=1e-30)
+    views = np.where(weights > 0, views[:, :-1], np.uint8(len(maps.sources)))
+    del scores
+
+    samples = np.zeros((*views.shape, 3), np.uint8)
+    for view, source in enumerate(track(maps.sources, "Painting")):
+        rows, ranks = np.divmod(np.flatnonzero(views == view), _BLENDED_VIEWS)
+        if len(rows):
+            seen = points[rows]
+            camera = _shrunk_to(source, seen, spacing)
+            picture = _picture(model, photos.get(source), camera)
+            samples[rows, ranks], trust = _sample(picture, camera, seen)
+            weights[rows, ranks] *= trust
+
+    gains = _gains(samples, views, weights, len(maps.sources) + 1)
+    totals = weights.sum(1)
+    colours = np.empty(points.shape, np.uint8)
+    for start in range(0, len(points), _POINTS_AT_ONCE):
+        part = slice(start, start + _POINTS_AT_ONCE)
+        blend = np.einsum("nk,nkc->nc", weights[part], gains[views[part]] * samples[part])
+        colours[part] = (blend / totals[part, None].clip(min=1e-9)).round().clip(0, 255)
+    _fill_unseen(colours, points, seen=totals > 1e-3)
+    return colours
+
+
+def _shrunk_to(camera: Camera, points: np.ndarray, spacing: float) -> Camera:
+    """With pixels not much finer than the points, which would alias."""
+    distance = np.median(
+        np.linalg.norm(points[:: len(points) // 100 + 1] - camera.position, axis=1)
+    )
+    scale = min(1.5 * distance / camera.fx / spacing, 1)
+    return camera.resized(math.ceil(scale * camera.width), math.ceil(scale * camera.height))
+
+
+def _picture(model: Renderer, photo: Frame | None, camera: Camera) -> torch.Tensor:
+    """float32 (4, H, W) from 0 to 1, premultiplied."""
+    if photo is None:
+        drawn = model.render(camera)
+        return torch.from_numpy(np.dstack([drawn.colour, drawn.opacity])).permute(2, 0, 1)
+    rgba = torch.from_numpy(read_frame(dataclasses.replace(photo, camera=camera))) / 255
+    rgba[..., :3] *= rgba[..., 3:]
+    return rgba.permute(2, 0, 1)
+
+
+def _sample(
+    picture: torch.Tensor, camera: Camera, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture's colours (N, 3) at the points, from 0 to 255, and how far to trust each."""
+    x, y, _ = camera.project(torch.from_numpy(points))
+    places = torch.stack([2 * x / camera.width - 1, 2 * y / camera.height - 1], 1).nan_to_num(2)
+    rgba = grid_sample(picture[None], places[None, None], align_corners=False)[0, :, 0]
+    colours = (255 * rgba[:3] / rgba[3].clamp_min(1e-6)).round().clamp(0, 255)
+    inside = ((1 - places.abs().amax(1)) / (2 * _BORDER)).clamp(0, 1)
+    return colours.T.numpy(), (inside * rgba[3] ** 4).numpy()
+
+
+def _gains(samples: np.ndarray, views: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """(count, 3): the factors for each view's channels that make overlapping views agree best."""
+    some = slice(None, None, len(views) // _GAIN_SAMPLES + 1)
+    samples = samples[some]
+    views = views[some].astype(np.int64)
+    # Clipped highlights say nothing of the exposure.
+    usable = (weights[some] > 0.01) & (samples.max(2) < 250)
+    overlaps = np.zeros(count * count)
+    # Row i × count + j is the sum of view i's colours where view j sees them too.
+    sums = np.zeros((count * count, 3))
+    for own, other in np.argwhere(~np.eye(_BLENDED_VIEWS, dtype=bool)):
+        both = usable[:, own] & usable[:, other]
+        pairs = views[both, own] * count + views[both, other]
+        np.add.at(overlaps, pairs, 1)
+        np.add.at(sums, pairs, samples[both, own] + 1.0)
+    overlaps = overlaps.reshape(count, count)
+    brightness = np.log(sums.clip(min=1)).reshape(count, count, 3)
+    excess = np.einsum("ij,ijc->ic", overlaps, brightness - brightness.transpose(1, 0, 2))
+    diagonal = overlaps.sum(1) + _GAIN_PRIOR * overlaps.sum(1).mean() + 1
+    return np.exp(-np.linalg.solve(np.diag(diagonal) - overlaps, excess)).astype(np.float32)
+
+
+def _fill_unseen(colours: np.ndarray, points: np.ndarray, seen: np.ndarray) -> None:
+    """What no photo shows, such as the underside, takes the colour of the nearest that they do."""
+    known = np.flatnonzero(seen)
+    if not len(known):
+        raise RaykilnError("No photo shows this surface, so it cannot be coloured. Check --box.")
+    known = np.random.default_rng(0).choice(known, _FILL_SAMPLES)
+    tree = KDTree(points[known], compact_nodes=False, balanced_tree=False)
+    unseen = np.flatnonzero(~seen)
+    for start in range(0, len(unseen), _POINTS_AT_ONCE):
+        part = unseen[start : start + _POINTS_AT_ONCE]
+        _, nearest = tree.query(points[part], _FILL_NEIGHBOURS, eps=0.3)
+        colours[part] = colours[known[nearest]].mean(1).round()
