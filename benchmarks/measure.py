@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def raykiln(*arguments, **environment):
@@ -24,6 +26,48 @@ def speed_between(earlier, later):
     """Samples a second between two reports of one run."""
     before, after = (r["samples_per_second"] * r["train_seconds"] for r in (earlier, later))
     return (after - before) / (later["train_seconds"] - earlier["train_seconds"])
+
+
+def add_split_option(parser):
+    parser.add_argument(
+        "--split",
+        choices=("test", "val"),
+        default="test",
+        help="the views to score: choose settings on val, and report on test",
+    )
+
+
+def scene_for(data, split, scratch):
+    """The data set to train on, and the split to give `eval`, in order to score `split`.
+
+    A capture has no validation views. For those it gets a copy without its test photos, from
+    which training then holds out every eighth.
+    """
+    import numpy as np
+
+    from raykiln.data.read import read_scene
+    from raykiln.settings.data import DataSettings
+
+    if split == "test":
+        return data, split
+    scene = read_scene(data.absolute(), DataSettings())
+    if scene.split("val"):
+        return data, split
+    copy = scratch / f"{data.name}-without-test"
+    if not copy.exists():
+        hidden = {frame.image.stem for frame in scene.split("test")}
+        shutil.copytree(
+            data.absolute(),
+            copy,
+            ignore=lambda _, names: [name for name in names if Path(name).stem in hidden],
+            copy_function=os.symlink,
+        )
+        if scene.format == "llff":  # its rows match the images by their order
+            frames = sorted(scene.frames, key=lambda frame: frame.image)
+            rows = np.load(data / "poses_bounds.npy")[[frame.split != "test" for frame in frames]]
+            (copy / "poses_bounds.npy").unlink()
+            np.save(copy / "poses_bounds.npy", rows)
+    return copy, "test"
 
 
 def row(name, measured, unit, at_least=None, at_most=None):

@@ -1,26 +1,28 @@
-"""Bake, tune and compress a run, and score each result on the test views.
+"""Bake, tune and compress a run, and score each result on held-out views.
 
-python benchmarks/octree.py RUN [--keep FOLDER]
+python benchmarks/octree.py RUN [--split val] [--keep FOLDER]
 
-The targets are for lego, or for a real capture such as fox.
+The targets are for lego, or for a real capture such as fox. A capture has no validation views:
+train its run with `quality.py --split val --keep`, and leave --split out here.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from measure import raykiln, row
+from measure import add_split_option, raykiln, row
 
 from raykiln import load
 
 
-def measure(run, folder, tune_seconds, max_size):
+def measure(run, folder, tune_seconds, max_size, split):
     baked, tuned, small = (folder / f"{name}.npz" for name in ("baked", "tuned", "small"))
-    field, unbounded = raykiln("eval", run), load(run).scene_info.bounds.unbounded
+    field = raykiln("eval", run, "--split", split)
+    unbounded = load(run).scene_info.bounds.unbounded
 
     def stage(*command, most_seconds=None, least_psnr=None):
         report = raykiln(*command)
-        scores = raykiln("eval", report["out"])
+        scores = raykiln("eval", report["out"], "--split", split)
         row(command[0], report["wall_seconds"], "s", at_most=most_seconds)
         row("  peak memory", report["peak_gb"], "GB", at_most=8)
         row("  leaves", report["leaves"] / 1e6, "M")
@@ -44,6 +46,8 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="where to leave the trees")
     parser.add_argument("--tune-seconds", type=float, default=60)
     parser.add_argument("--max-size", default="30MB")
+    add_split_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        measure(options.run, options.keep or Path(scratch), options.tune_seconds, options.max_size)
+        folder = options.keep or Path(scratch)
+        measure(options.run, folder, options.tune_seconds, options.max_size, options.split)

@@ -1,13 +1,13 @@
-"""Quality after a given time, at default settings, on the test views.
+"""Quality after a given time, at default settings, on held-out views.
 
-python benchmarks/quality.py DATA_ROOT [SCENE:SECONDS ...] [--keep DIR]
+python benchmarks/quality.py DATA_ROOT [SCENE:SECONDS ...] [--split val] [--keep DIR]
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from measure import raykiln, row
+from measure import add_split_option, raykiln, row, scene_for
 
 TARGETS = {
     "lego:30": 29.5,
@@ -23,13 +23,15 @@ TARGETS = {
 HALF_SIZE = ("fox", "beer")
 
 
-def measure(root, case, runs):
+def measure(root, case, runs, split):
     scene, seconds = case.split(":")
     run = runs / f"{scene}-{seconds}"
     size = ["--downscale", 2] if scene in HALF_SIZE else []
-    trained = raykiln("train", root / scene, "--out", run, "--seconds", seconds, *size)
-    scores = raykiln("eval", run)
-    row(f"{scene} after {seconds} s", scores["psnr"], "dB", at_least=TARGETS.get(case))
+    data, scored = scene_for(root / scene, split, runs)
+    trained = raykiln("train", data, "--out", run, "--seconds", seconds, *size)
+    scores = raykiln("eval", run, "--split", scored)
+    target = TARGETS.get(case) if split == "test" else None
+    row(f"{scene} after {seconds} s, {split} views", scores["psnr"], "dB", at_least=target)
     row("  SSIM", 100 * scores["ssim"], "%")
     row("  samples a second", trained["samples_per_second"] / 1e6, "M")
     is_lego = scene == "lego"
@@ -42,7 +44,8 @@ if __name__ == "__main__":
     parser.add_argument("root", type=Path, help="holds lego, chair, fox, fern and beer")
     parser.add_argument("cases", nargs="*", default=list(TARGETS))
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
+    add_split_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for case in options.cases:
-            measure(options.root, case, options.keep or Path(scratch))
+            measure(options.root, case, options.keep or Path(scratch), options.split)

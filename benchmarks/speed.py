@@ -1,12 +1,11 @@
 """Start-up time, and training speed against the reference ops, one thread and a busy machine.
 
-python benchmarks/speed.py DATA_ROOT/lego
+python benchmarks/speed.py DATA_ROOT/lego [--only start reference cores]
 """
 
 import argparse
 import itertools
 import operator
-import shutil
 import statistics
 import subprocess
 import sys
@@ -16,15 +15,15 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
-from measure import raykiln, row, speed_between
+from measure import raykiln, row
 
-from raykiln import train
+from raykiln import evaluate, train
 from raykiln.runtime.threads import set_thread_count, thread_count
 from raykiln.training.loop import Trainer
 
-FIRST_SECONDS, MORE_SECONDS = 15, 10
+STEP_FACTORS = (1, 1.25, 1.5, 2, 3, 4)
 SETTLED = 0.4
-"""The share of a run after which its steps cost about the same."""
+"""The fraction of a run after which its steps cost about the same."""
 
 
 def start_up(data, scratch):
@@ -38,18 +37,25 @@ def start_up(data, scratch):
     row("raykiln --help", time.perf_counter() - start, "s", at_most=0.5)
 
 
-def against_the_reference(data, scratch):
-    """Each back end extends its own copy of one short run."""
-    base = raykiln("train", data, "--out", scratch / "base", "--seconds", FIRST_SECONDS)
+def time_to_equal_psnr(data, scratch, steps):
+    """The tuned kernels backpropagate only some samples, so they may need more steps."""
 
-    def speed(backend):
-        run = shutil.copytree(scratch / "base", scratch / backend)
-        flags = "--seconds", FIRST_SECONDS + MORE_SECONDS, "--backend", backend, "--device", "cpu"
-        result = speed_between(base, raykiln("train", data, "--out", run, *flags))
-        row(f"samples a second, --backend {backend}", result / 1e6, "M")
-        return result
+    def trained(backend, steps):
+        run = scratch / f"{backend}-{steps}"
+        report = train(data, run, steps=steps, backend=backend, device="cpu", downscale=2)
+        psnr = evaluate(run, split="val", device="cpu").psnr
+        row(f"--backend {backend}, {steps} steps, to {psnr:.2f} dB", report.train_seconds, "s")
+        return report.train_seconds, psnr
 
-    row("  one against the other", speed("auto") / speed("reference"), "times", 10)
+    reference_seconds, reference_psnr = trained("reference", steps)
+    for factor in STEP_FACTORS:
+        seconds, psnr = trained("auto", round(factor * steps))
+        if psnr >= reference_psnr:
+            row(
+                "time to equal PSNR, reference over tuned", reference_seconds / seconds, "times", 10
+            )
+            return
+    print(f"MISSED: the tuned kernels are still behind with {STEP_FACTORS[-1]} times the steps.")
 
 
 @contextmanager
@@ -72,13 +78,16 @@ def busy_process():
 def with_fewer_cores(data, scratch):
     """The rounds of one default run take the conditions in turn, which cancels any drift."""
     speeds = {nullcontext: [], one_thread: [], busy_process: []}
-    turns, run_round = itertools.cycle(speeds), Trainer._run_round
+    turns = itertools.cycle(speeds)
+    run_round = Trainer._run_round
 
     def timed(trainer, steps):
         progress = trainer.progress
         if progress.fraction < SETTLED:
             return run_round(trainer, steps)
-        condition, samples, seconds = next(turns), progress.samples, progress.seconds
+        condition = next(turns)
+        samples = progress.samples
+        seconds = progress.seconds
         with condition():
             run_round(trainer, steps)
         return speeds[condition].append((progress.samples - samples) / (progress.seconds - seconds))
@@ -90,14 +99,25 @@ def with_fewer_cores(data, scratch):
     row(f"samples a second, {thread_count()} threads", statistics.median(full) / 1e6, "M")
     row("  against one thread", gains[1], "times", 1.8)
     print(f"  the middle half of {len(single)} turns: {gains[0]:.2f} to {gains[2]:.2f}")
-    share = statistics.median(map(operator.truediv, crowded, full))
-    row("  beside a busy process", 100 * share, "%", 40)
+    fraction = statistics.median(map(operator.truediv, crowded, full))
+    row("  beside a busy process", 100 * fraction, "%", 40)
+
+
+def main():
+    parts = "start", "reference", "cores"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a data set with validation views")
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--steps", type=int, default=100, help="of the reference back end")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if "start" in options.only:
+            start_up(options.data, Path(scratch))
+        if "reference" in options.only:
+            time_to_equal_psnr(options.data, Path(scratch), options.steps)
+        if "cores" in options.only:
+            with_fewer_cores(options.data, Path(scratch))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    with tempfile.TemporaryDirectory() as scratch:
-        for measure in (start_up, against_the_reference, with_fewer_cores):
-            measure(data, Path(scratch))
+    main()
