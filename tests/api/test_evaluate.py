@@ -52,3 +52,19 @@ def test_a_missing_split_is_named(tiny_run, tiny_scene, tmp_path):
     (data / "transforms_val.json").unlink()
     with pytest.raises(RaykilnError, match=r"no val views\. Try --split test or train"):
         evaluate(tiny_run, data, split="val")
+
+
+def test_the_background_is_behind_both_the_prediction_and_the_truth(tiny_run, tmp_path):
+    report = evaluate(tiny_run, out=tmp_path, split="val", background="black")
+    assert report.background == "black"
+    assert report.psnr > 15
+    for kind in ("truth", "prediction"):
+        assert np.array(Image.open(tmp_path / f"000_{kind}.png"))[0, 0].max() < 8
+
+
+def test_lpips_is_the_mean_of_the_views_scores(tiny_run, monkeypatch):
+    scores = iter([0.1, 0.4])
+    monkeypatch.setattr("raykiln.api.evaluate.load_lpips", lambda _: lambda *_: next(scores))
+    report = evaluate(load(tiny_run), split="val", lpips=True)
+    assert [view.lpips for view in report.per_view] == [0.1, 0.4]
+    assert report.lpips == pytest.approx(0.25)

@@ -8,14 +8,18 @@ from typing import Any
 
 from raykiln.api.load import load, scene_of
 from raykiln.api.verbs import verb
+from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
+from raykiln.evaluation.lpips import load_lpips
 from raykiln.evaluation.protocol import PROTOCOL, ViewScore, score_views
+from raykiln.geometry.bounds import Vector
 from raykiln.protocols import WHITE, Renderer
 from raykiln.runs.files import write_json
+from raykiln.runtime.devices import choose_compute
 from raykiln.settings.eval import EvalSettings
 
 FORMAT_VERSION = 1
-_COLOUR_NAMES = {WHITE: "white", (0.0, 0.0, 0.0): "black"}
+_BACKGROUNDS = {"white": WHITE, "black": (0.0, 0.0, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class EvalReport:
     """None for a model that was already loaded."""
     step: int | None = None
     """Of the checkpoint that was scored. None for an octree or a splat file."""
+    lpips: float | None = None
+    """None unless it was asked for. Lower is better."""
 
 
 @verb(EvalSettings)
@@ -63,15 +69,17 @@ def evaluate(
     if not frames:
         others = " or ".join(sorted({frame.split for frame in scene.frames}))
         raise RaykilnError(f"{scene.root} has no {settings.split} views. Try --split {others}.")
-    background = scene.background or WHITE
-    code = "#" + bytes(round(255 * value) for value in background).hex()
-    scores = score_views(model, frames, folder, background)
+    background = _background(scene, settings.background)
+    lpips = None
+    if settings.lpips:
+        lpips = load_lpips(choose_compute(settings.device, settings.backend).device)
+    scores = score_views(model, frames, folder, background, lpips)
     report = EvalReport(
         psnr=scores.psnr,
         ssim=scores.ssim,
         views=len(scores.views),
         seconds_per_frame=scores.seconds_per_frame,
-        background=_COLOUR_NAMES.get(background, code),
+        background=_colour_name(background),
         split=settings.split,
         data=scene.root,
         protocol=dict(PROTOCOL),
@@ -79,6 +87,7 @@ def evaluate(
         out=folder,
         model=path,
         step=getattr(model, "trained_steps", None),
+        lpips=scores.lpips,
     )
     if folder:
         paths = {"data": str(scene.root), "out": str(folder), "model": path and str(path)}
@@ -87,7 +96,24 @@ def evaluate(
     return report
 
 
+def _background(scene: Scene, choice: str) -> Vector:
+    if choice == "auto":
+        return scene.background or WHITE
+    if scene.background and _colour_name(scene.background) != choice:
+        raise RaykilnError(
+            f"The photos of {scene.root} have no transparency to fill with {choice}: their own "
+            f"backdrop is {_colour_name(scene.background)}. Leave --background out."
+        )
+    return _BACKGROUNDS[choice]
+
+
+def _colour_name(colour: Vector) -> str:
+    code = "#" + bytes(round(255 * value) for value in colour).hex()
+    return {"#ffffff": "white", "#000000": "black"}.get(code, code)
+
+
 def _default_folder(model: Path, settings: EvalSettings) -> Path:
     home = model / "eval" if model.is_dir() else model.with_name(f"{model.stem}-eval")
     size = f"-downscale-{settings.downscale:g}" if settings.downscale else ""
-    return home / f"{settings.split}{size}"
+    background = "" if settings.background == "auto" else f"-on-{settings.background}"
+    return home / f"{settings.split}{size}{background}"

@@ -1,4 +1,8 @@
-"""PSNR and SSIM of 8-bit pictures (H, W, 3), over the pixels marked in `valid` (H, W)."""
+"""PSNR and SSIM of 8-bit pictures (H, W, 3), over the pixels marked in `valid` (H, W).
+
+SSIM is that of Wang et al. 2004, "Image Quality Assessment: From Error Visibility to Structural
+Similarity".
+"""
 
 import math
 
@@ -13,7 +17,8 @@ MAX_PSNR = 100.0
 WINDOW = 11
 _GAUSSIAN = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / 1.5) ** 2)
 _WEIGHTS = (_GAUSSIAN / _GAUSSIAN.sum()).tolist()
-_C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+_C1 = (0.01 * 255) ** 2
+_C2 = (0.03 * 255) ** 2
 _STRIP_ROWS = 32
 """Few enough that a strip's planes stay in cache through all the taps of the window."""
 
@@ -53,7 +58,8 @@ def _similarity(prediction: np.ndarray, truth: np.ndarray) -> Tensor:
     gap = (mean_x - mean_y).square()
     # With d = x - y: var(x) + var(y) = var(d) + 2 cov(x, y). That saves a blur.
     mismatch = _blur((x - y).square()) - gap
-    luminance, structure = 2 * (mean_x + 128) * (mean_y + 128) + _C1, 2 * covariance + _C2
+    luminance = 2 * (mean_x + 128) * (mean_y + 128) + _C1
+    structure = 2 * covariance + _C2
     return luminance * structure / ((luminance + gap) * (structure + mismatch))
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,9 @@ PROTOCOL = {
     "masks": "masked pixels, and SSIM windows that touch one, are left out",
 }
 
+Metric = Callable[[np.ndarray, np.ndarray, np.ndarray | None], float]
+"""The score of a prediction against the truth, over the valid pixels."""
+
 _WORST_ERROR = 64
 _HEAT = [(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)]
 
@@ -39,6 +42,7 @@ class ViewScore:
     height: int
     seconds: float
     """To render it."""
+    lpips: float | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ class Scores:
     @property
     def ssim(self) -> float:
         return statistics.fmean(view.ssim for view in self.views)
+
+    @property
+    def lpips(self) -> float | None:
+        scores = [view.lpips for view in self.views if view.lpips is not None]
+        return statistics.fmean(scores) if scores else None
 
     @property
     def seconds_per_frame(self) -> float:
@@ -81,13 +90,15 @@ def score_views(
     frames: Sequence[Frame],
     pictures: Path | None = None,
     background: Vector = WHITE,
+    lpips: Metric | None = None,
 ) -> Scores:
     """Into the folder `pictures` go N_prediction.png, N_truth.png and N_error.png for view N."""
     views: list[ViewScore] = []
     digits = max(len(str(len(frames))), 3)
     for frame in track(frames, "Scoring views"):
         rgba = read_frame(frame)
-        truth, ignored = composite(rgba, background), is_ignored(rgba)
+        truth = composite(rgba, background)
+        ignored = is_ignored(rgba)
         valid = ~ignored if ignored.any() else None
         start = time.perf_counter()
         prediction = renderer.render(frame.camera).to_uint8(background)
@@ -101,10 +112,16 @@ def score_views(
             error[ignored] = 0
             for kind, pixels in {"prediction": prediction, "truth": truth, "error": error}.items():
                 write_image(pictures / f"{len(views):0{digits}}_{kind}.png", pixels)
-        size = frame.camera.width, frame.camera.height
-        views.append(
-            ViewScore(frame.name, psnr(prediction, truth, valid), similarity, *size, seconds)
+        view = ViewScore(
+            name=frame.name,
+            psnr=psnr(prediction, truth, valid),
+            ssim=similarity,
+            width=frame.camera.width,
+            height=frame.camera.height,
+            seconds=seconds,
+            lpips=lpips(prediction, truth, valid) if lpips else None,
         )
+        views.append(view)
     if not views:
         raise RaykilnError(
             f"No view can be scored: each needs at least {WINDOW}×{WINDOW} unmasked pixels."

@@ -13,6 +13,10 @@ class EvalSettings(ComputeSettings):
     """The views to score."""
     downscale: float | None = None
     """Shrink the data set's images by this factor. By default, as the model was trained."""
+    background: Literal["auto", "white", "black"] = "auto"
+    """What transparent pixels are composited on. auto is white, or the photos' own backdrop."""
+    lpips: bool = False
+    """Also score LPIPS (VGG), which needs the lpips extra and downloads 553 MB once."""
 
     def __post_init__(self) -> None:
         require_choices(self)
