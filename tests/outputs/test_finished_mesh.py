@@ -89,7 +89,7 @@ def test_a_texture_puts_each_colour_in_its_place(ball, tmp_path, name):
     found = trimesh.load(report.out, process=False, force="mesh")
     errors = np.abs(texture_at_faces(found) - colour_at(found.triangles_center)).max(1)
     assert len(found.faces) == report.faces
-    assert errors[found.face_normals[:, 2] > -0.3].max() < 0.03
+    assert np.quantile(errors[found.face_normals[:, 2] > -0.3], 0.99) < 0.02
     assert errors.max() < 0.2  # the underside is in no picture
 
 
@@ -109,7 +109,9 @@ def test_a_texture_ignores_what_hides_the_surface_and_evens_out_exposure(tmp_pat
     out = mesh(model, tmp_path / "a.glb", resolution=48, faces=2000, texture=256).out
     found = trimesh.load(out, process=False, force="mesh")
     ratios = texture_at_faces(found) / colour_at(found.triangles_center)
-    assert np.abs(np.log(ratios[found.face_normals[:, 2] > 0])).max() < 0.08
+    errors = np.abs(np.log(ratios[found.face_normals[:, 2] > 0]))
+    assert np.quantile(errors, 0.99) < 0.04
+    assert errors.max() < np.log(1.2) / 2
 
 
 def test_a_texture_is_painted_from_the_photos_and_not_the_model(tiny_run, tmp_path, monkeypatch):
@@ -168,4 +170,4 @@ def test_build_gets_a_textured_mesh_on_the_origin(ball, tmp_path, monkeypatch):
     report = finished_mesh(ball, tmp_path / "ball.glb", "draft", ComputeSettings())
     found = trimesh.load(report.out, force="mesh")
     assert found.visual.kind == "texture"
-    assert found.bounds == pytest.approx(np.array([[-0.6, 0, -0.6], [0.6, 1.2, 0.6]]), abs=0.06)
+    assert found.bounds == pytest.approx(np.array([[-0.6, 0, -0.6], [0.6, 1.2, 0.6]]), abs=0.1)

@@ -87,8 +87,11 @@ def test_each_format_reloads_with_normals_and_colours(ball, tmp_path, suffix):
     assert found.euler_number == 2
     assert found.volume == pytest.approx(4 / 3 * np.pi * RADIUS**3, rel=0.03)
     assert ((found.vertex_normals * (found.vertices - CENTRE)).sum(1) > 0.9 * RADIUS).all()
-    expected = colour_at(found.vertices) ** (2.2 if suffix == ".GLB" else 1)
-    np.testing.assert_allclose(found.visual.vertex_colors[:, :3] / 255, expected, atol=0.04)
+    if suffix == ".GLB":  # whose colours are linear
+        colours = found.visual.vertex_attributes["color"] ** (1 / 2.2)
+    else:
+        colours = found.visual.vertex_colors[:, :3] / 255
+    np.testing.assert_allclose(colours, colour_at(found.vertices), atol=0.04)
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".obj", ".glb"])

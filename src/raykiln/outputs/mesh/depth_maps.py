@@ -21,6 +21,7 @@ from raykiln.runtime.threads import run_ranges
 
 _POINTS_PER_TASK = 4096
 _INVENTED_SIZE = (1024, 1024)
+_MOST_ZOOMED_PIXELS = 1_000_000
 
 
 class Hits(NamedTuple):
@@ -118,9 +119,12 @@ def _traced_hits(model: Volume, camera: Camera, corners: np.ndarray) -> Hits:
 
 
 def _pictured_hits(model: Renderer, camera: Camera) -> Hits:
-    picture = model.render(camera)
-    is_hit = (picture.opacity > 0.5) & (picture.depth > 0)
-    depth = torch.from_numpy(np.where(is_hit, picture.depth, np.float32(np.inf)))
+    # Every splat is drawn at least a pixel wide, so a coarse picture would fatten the surface.
+    zoom = 3 if 9 * camera.width * camera.height <= _MOST_ZOOMED_PIXELS else 1
+    picture = model.render(camera.resized(zoom * camera.width, zoom * camera.height))
+    middles = np.s_[zoom // 2 :: zoom, zoom // 2 :: zoom]
+    is_hit = (picture.opacity[middles] > 0.5) & (picture.depth[middles] > 0)
+    depth = torch.from_numpy(np.where(is_hit, picture.depth[middles], np.float32(np.inf)))
     rays = camera.rays()
     return Hits(camera, rays, depth.flatten() / _cosines(rays, camera))
 
