@@ -21,6 +21,12 @@ def axes_of(rotations: Tensor) -> Tensor:
     return torch.stack([torch.stack(axis, -1) for axis in axes], -2)
 
 
+def facing(normals: Tensor) -> Tensor:
+    """Rotations that lay the third axis along unit `normals` (..., 3), one way or the other."""
+    x, y, z = torch.where(normals[..., 2:] < 0, -normals, normals).unbind(-1)
+    return torch.nn.functional.normalize(torch.stack([1 + z, -y, x, 0 * z], -1), dim=-1)
+
+
 def turned(rotation: Any, turn: Any) -> tuple[Any, Any, Any, Any]:
     """A quaternion after a small turn, in radians, about its own axes. Normalise the result."""
     w, x, y, z = rotation

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, cast
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
 from raykiln.methods.settings import MethodSettings
-from raykiln.methods.splat.settings import SplatSettings, guide_budget
+from raykiln.methods.splat.settings import SplatSettings, guide_budget, needs_guide
 from raykiln.settings.budget import Budget
 
 if TYPE_CHECKING:
+    from raykiln.data.scene import Scene
     from raykiln.methods.job import MethodModule
 
 
@@ -24,6 +25,8 @@ class Guide:
     """Gives the guide's budget from the run's. Its seconds count in the run's; its steps do not."""
     settings: MethodSettings | None = None
     """By default, the defaults."""
+    is_needed: Callable[["Scene"], bool] = lambda scene: True
+    """Where it is not, `create` is given None."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ METHODS = {
     "ngp-sh": Entry("raykiln.methods.ngp", NgpShSettings, "a hash grid with spherical harmonics"),
     "nerf-sh": Entry("raykiln.methods.nerf", NerfSettings, "the MLP of the PlenOctrees paper"),
     "splat": Entry(
-        "raykiln.methods.splat", SplatSettings, "Gaussian splats", Guide("ngp", guide_budget)
+        "raykiln.methods.splat",
+        SplatSettings,
+        "Gaussian splats",
+        Guide("ngp", guide_budget, is_needed=needs_guide),
     ),
 }
 """The choices of `--model`."""

@@ -22,7 +22,7 @@ from raykiln.training.saved import RunDefinition, SavedRun, from_leader
 
 
 class _TrainedGuide(NamedTuple):
-    model: Renderer
+    model: Renderer | None
     seconds: float
 
 
@@ -38,14 +38,16 @@ def begin(
     `path` is the checkpoint to be, `stack` closes the sampler, and `watchers` are shown any guide.
     """
     entry = entry_of(definition.kind)
-    guide = _train_guide(job, entry.guide, path, watchers) if entry.guide else None
+    guide = _TrainedGuide(None, 0.0)
+    if entry.guide and entry.guide.is_needed(job.scene):
+        guide = _train_guide(job, entry.guide, path, watchers)
     sampler = _open_sampler(job, definition, stack)
     saved = None
     if job.ranks.is_leader:
         start = time.perf_counter()
         torch.manual_seed(job.seed)
-        state = entry.module().create(job, sampler, guide.model if guide else None)
-        seconds = guide.seconds + time.perf_counter() - start if guide else 0.0
+        state = entry.module().create(job, sampler, guide.model)
+        seconds = guide.seconds + time.perf_counter() - start if entry.guide else 0.0
         progress = Progress(seconds=seconds, seeding_seconds=seconds)
         saved = SavedRun(path, definition, state, job.budget, progress)
     saved = from_leader(saved, path, job.ranks)

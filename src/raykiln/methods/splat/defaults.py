@@ -35,6 +35,7 @@ def choose_recipe(job: Job[SplatSettings], shown_pixels: float) -> Recipe:
     return Recipe(
         seeds=int(splats) // 2,
         splats=int(splats),
+        seed_thickness=0.3,
         sh_degree=2 if job.settings.sh_degree is None else job.settings.sh_degree,
         degree_every=0.05,
         quarter_until=0.0,

@@ -15,6 +15,8 @@ class Recipe:
     seeds: int
     splats: int
     """The count at the start, and once it is full."""
+    seed_thickness: float
+    """Of a seed's width."""
     sh_degree: int
     degree_every: float
     """The harmonics gain a degree this often."""

@@ -1,10 +1,14 @@
-"""The flags of `--model splat`, and how much of its budget goes on seeding."""
+"""The flags of `--model splat`, and when and for how long a hash grid guides the seeding."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from raykiln.methods.settings import HarmonicsSettings
 from raykiln.settings.budget import Budget
 from raykiln.settings.values import require_range
+
+if TYPE_CHECKING:
+    from raykiln.data.scene import Scene
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +21,14 @@ class SplatSettings(HarmonicsSettings):
         super().__post_init__()
         require_range(self, "sh_degree", 0, 3)
         require_range(self, "max_splats", 100, 20_000_000)
+
+
+def needs_guide(scene: "Scene") -> bool:
+    """The hash grid finds a lone subject from its silhouettes, and takes any lens.
+
+    Where the photos show the surroundings too, stereo matching is quicker and more exact.
+    """
+    return not scene.bounds.unbounded or any(frame.camera.lens.fisheye for frame in scene.frames)
 
 
 def guide_budget(budget: Budget) -> Budget:

@@ -18,6 +18,7 @@ from raykiln.ops import splat
 from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, View
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Round, RoundResult
+from raykiln.runtime.devices import Compute
 from raykiln.sampling.images import LEVELS, ImageSampler, camera_at
 
 _NO_GAIN = (1.0, 1.0, 1.0)
@@ -47,12 +48,13 @@ class Gradients(NamedTuple):
 
 def state_of(model: GrowingSplats, recipe: Recipe, stage: Stage) -> MethodState:
     design = {"recipe": recipe.to_json(), "stage": dataclasses.asdict(stage)}
-    return MethodState(model.scene_info, design, model.group.to_tensors())
+    tensors = {**model.group.to_tensors(), "backdrop": model.backdrop}
+    return MethodState(model.scene_info, design, tensors)
 
 
-def model_of(state: MethodState, job: Job) -> GrowingSplats:
-    group = ParameterGroup.from_tensors(state.tensors, job.compute.device)
-    return GrowingSplats(group, state.design["stage"]["degree"], state.scene_info, job.compute)
+def model_of(state: MethodState, group: ParameterGroup, compute: Compute) -> GrowingSplats:
+    degree = state.design["stage"]["degree"]
+    return GrowingSplats(group, state.tensors["backdrop"], degree, state.scene_info, compute)
 
 
 class SplatMethod:
@@ -62,7 +64,8 @@ class SplatMethod:
     preview_pixels = 2**22
 
     def __init__(self, job: Job, sampler: ImageSampler, state: MethodState, recipe: Recipe) -> None:
-        self.model = model_of(state, job)
+        group = ParameterGroup.from_tensors(state.tensors, job.compute.device)
+        self.model = model_of(state, group, job.compute)
         self._sampler = sampler
         self._recipe = recipe
         self._stage = Stage(**state.design["stage"])
@@ -78,7 +81,7 @@ class SplatMethod:
         )
 
     def figures(self) -> Mapping[str, float]:
-        return {"splats": len(self.model.group)}
+        return {"splats": len(self.model.group) + len(self.model.backdrop)}
 
     def state(self) -> MethodState:
         return state_of(self.model, self._recipe, self._stage)
