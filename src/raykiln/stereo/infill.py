@@ -20,7 +20,8 @@ from raykiln.stereo.matching import DepthMap, is_plain
 from raykiln.stereo.photos import SmallPhoto
 
 _STEEPEST_GROUND = math.radians(25)
-_THICKNESS = 0.015
+_LEVEL = math.cos(math.radians(30))
+_THICKNESS = 0.007
 """Of the typical depth: how far a point of the ground may lie from its plane."""
 _SKY_DISTANCE = 8
 """In typical depths beyond the cameras."""
@@ -29,7 +30,7 @@ _LEAST_SKY = 0.01
 _STEP_COST = 3.0
 """A step from node to node costs this, plus the change of colour in grey levels."""
 _SKY_REACH = 25
-_BACKGROUND_BIAS = 3
+_BIAS = 3
 _MOST_POINTS = 20_000
 
 
@@ -45,17 +46,26 @@ class Setting(NamedTuple):
 
 
 def find_setting(maps: Sequence[DepthMap], bounds: Bounds, up: Vector) -> Setting:
-    points = np.concatenate([own.known_points() for own in maps])
     depths = 1 / np.concatenate([own.inverse_depths[own.known] for own in maps])
     typical = float(np.median(depths)) if len(depths) else bounds.radius
     eyes = np.array([own.photo.camera.position for own in maps])
     centre = eyes.mean(0)
     zenith = np.array(up) / np.linalg.norm(up)
     thickness = _THICKNESS * typical
-    near = points[depths < 2 * typical][:: len(points) // _MOST_POINTS + 1]
-    ground = supporting_plane(near, np.ones(len(near)), eyes, zenith, _STEEPEST_GROUND, thickness)
+    low = np.concatenate([_possible_ground(own, zenith, 2 * typical) for own in maps])
+    low = low[:: len(low) // _MOST_POINTS + 1]
+    ground = supporting_plane(low, np.ones(len(low)), eyes, zenith, _STEEPEST_GROUND, thickness)
     radius = 2 * np.linalg.norm(eyes - centre, axis=1).max() + _SKY_DISTANCE * typical
     return Setting(ground.normal if ground else zenith, ground, thickness, centre, float(radius))
+
+
+def _possible_ground(own: DepthMap, up: np.ndarray, farthest: float) -> np.ndarray:
+    """The points that face up, and the lowest in each column. A slice of a wall is no ground."""
+    up_here = up @ own.photo.camera.world_from_camera[:3, :3]
+    faces_up = -(own.planes @ up_here) > _LEVEL * np.linalg.norm(own.planes, axis=2)
+    is_lowest = own.known[::-1].cumsum(0)[::-1] == 1
+    chosen = own.known & (faces_up | is_lowest) & (own.inverse_depths > 1 / farthest)
+    return own._replace(known=chosen).known_points()
 
 
 def filled(own: DepthMap, setting: Setting) -> DepthMap:
@@ -65,18 +75,20 @@ def filled(own: DepthMap, setting: Setting) -> DepthMap:
     graph = _graph(photo)
     # The sky goes on, over nodes whose patches touch the skyline, as far as its colour does.
     sky = _nearest(graph, _sky(photo, setting.up @ rotation))[0] < _SKY_REACH
-    own = own._replace(known=own.known & ~sky)
+    own = own._replace(known=own.known & ~sky, sky=sky)
     ground = np.zeros(3)
     on_ground = np.zeros_like(sky)
     if setting.ground and (height := setting.ground.heights(photo.camera.position)) > 0:
         ground = -(setting.ground.normal @ rotation) / height
-        on_ground[own.known] = setting.ground.heights(own.known_points()) < 2 * setting.thickness
+        on_ground[own.known] = setting.ground.heights(own.known_points()) < 3 * setting.thickness
 
-    to_background, _ = _nearest(graph, on_ground | sky)
+    to_sky, _ = _nearest(graph, sky)
+    to_ground, _ = _nearest(graph, on_ground)
     to_thing, things = _nearest(graph, own.known & ~on_ground)
+    to_ground[photo.node_rays @ ground < 1 / setting.radius] = np.inf
     planes = np.zeros_like(own.planes)
     # Patches on a thing's outline give its depth to what lies just behind, which must not spread.
-    is_thing = _BACKGROUND_BIAS * to_thing < to_background
+    is_thing = to_thing < np.minimum(_BIAS * to_sky, to_ground / _BIAS)
     planes[is_thing, 2] = own.inverse_depths.flat[things[is_thing]]
     planes[np.einsum("ijk,ijk->ij", ground - planes, photo.node_rays) > 0] = ground
     planes[own.known] = own.planes[own.known]

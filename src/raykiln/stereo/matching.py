@@ -36,6 +36,8 @@ class DepthMap(NamedTuple):
     """(rows, columns, 3): a node's inverse depth along the ray (u, v, 1) is their dot product."""
     known: np.ndarray
     """bool (rows, columns): the nodes whose planes were measured."""
+    sky: np.ndarray
+    """Likewise, those that `infill` took for sky."""
     partners: list[int]
 
     @property
@@ -103,7 +105,8 @@ def _match_one(
     for count in range(_SWEEPS):
         noise = 2 * random.random((*scores.shape, 7), np.float32) - 1
         sweep(patches, sources, level, noise, (-1) ** count, planes, scores)
-    return DepthMap(photo, planes / unit, scores > _LEAST_SCORE, partners)
+    known = scores > _LEAST_SCORE
+    return DepthMap(photo, planes / unit, known, np.zeros_like(known), partners)
 
 
 def _first_guess(photo: SmallPhoto, bounds: Bounds) -> np.ndarray:
@@ -124,7 +127,7 @@ def _merit(photo: SmallPhoto, other: SmallPhoto, probes: np.ndarray) -> float:
     lengths = np.linalg.norm([here, there], axis=2).clip(min=1e-30)
     cosines = (here * there).sum(1) / lengths.prod(0)
     angles = np.arccos(cosines.clip(-1, 1)) / _BEST_ANGLE * (other is not photo)
-    alike_in_size = lengths.min(0) / lengths.max(0)
+    alike_in_size = (lengths.min(0) / lengths.max(0)) ** 3
     return float(np.sum(other.look_at(probes)[2] * alike_in_size * angles / (1 + angles**2)))
 
 
@@ -155,12 +158,16 @@ def _patches(photo: SmallPhoto) -> Patches:
 
 def _confirmed(own: DepthMap, maps: Sequence[DepthMap]) -> DepthMap:
     points = own.known_points()
+    directions = points - own.photo.camera.position
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     agreed = np.zeros(len(points), bool)
     for partner in own.partners:
         camera = maps[partner].photo.camera
-        baseline = np.linalg.norm(camera.position - own.photo.camera.position)
+        # Only the part of the move that is across a ray shifts its point.
+        move = camera.position - own.photo.camera.position
+        baselines = np.linalg.norm(np.cross(move, directions), axis=1)
         leads, _ = maps[partner].leads(points)
-        agreed |= np.abs(leads) * baseline * camera.fx < _MOST_DISPARITY
+        agreed |= np.abs(leads) * baselines * camera.fx < _MOST_DISPARITY
     known = own.known.copy()
     known[own.known] = agreed
     neighbours = ndimage.convolve(known.astype(np.uint8), np.ones((3, 3), np.uint8))

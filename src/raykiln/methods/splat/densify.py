@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.quaternions import axes_of
+from raykiln.methods.splat.free_space import FreeSpace
 from raykiln.methods.splat.recipe import Recipe
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
@@ -27,6 +28,7 @@ def densify(
     group: ParameterGroup,
     recipe: Recipe,
     count: int,
+    free_space: FreeSpace,
     pixel_area: float,
     saw_every_photo: bool,
     random: np.random.Generator,
@@ -43,6 +45,7 @@ def densify(
         kept &= weights > weights.kthvalue(max(int(recipe.replaced * len(weights)), 1)).values
     if not saw_every_photo:
         kept |= views == 0
+    kept &= ~free_space.contains(group.values["rows"][:, at.MEAN : at.MEAN + 3])
     if not kept.any():
         return
     # Drawn without replacement, each with a chance that goes with its error.

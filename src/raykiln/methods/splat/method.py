@@ -1,12 +1,10 @@
 """3D Gaussian Splatting (Kerbl et al. 2023) as a method, with a recipe for a few thousand steps."""
 
-
-
 from raykiln.methods.job import Job
 from raykiln.methods.splat.recipe import Recipe
 from raykiln.methods.splat.seeding import seeded
 from raykiln.methods.splat.settings import SplatSettings
-from raykiln.methods.splat.training import SplatMethod, Stage, model_of, state_of
+from raykiln.methods.splat.training import SplatMethod, model_of
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Renderer, Volume
@@ -34,8 +32,7 @@ def open_sampler(job: Job[SplatSettings]) -> ImageSampler:
 
 
 def create(job: Job[SplatSettings], sampler: ImageSampler, guide: Renderer | None) -> MethodState:
-    model, recipe = seeded(job, sampler, guide if isinstance(guide, Volume) else None)
-    return state_of(model, recipe, Stage())
+    return seeded(job, sampler, guide if isinstance(guide, Volume) else None)
 
 
 def resume(job: Job[SplatSettings], sampler: ImageSampler, state: MethodState) -> SplatMethod:

@@ -12,22 +12,21 @@ from raykiln.methods.job import Job
 from raykiln.methods.splat.backdrop import BACKDROP_SPLATS, backdrop
 from raykiln.methods.splat.defaults import choose_recipe
 from raykiln.methods.splat.densify import set_least_scales
+from raykiln.methods.splat.free_space import FreeSpace
 from raykiln.methods.splat.guided_seeds import guided_seeds, survey_photos
 from raykiln.methods.splat.matched_seeds import depth_maps, matched_seeds
 from raykiln.methods.splat.model import GrowingSplats
-from raykiln.methods.splat.recipe import Recipe
 from raykiln.methods.splat.seeds import splats_at
 from raykiln.methods.splat.settings import SplatSettings
+from raykiln.methods.splat.training import Stage, state_of
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
-from raykiln.protocols import Volume
+from raykiln.protocols import MethodState, Volume
 from raykiln.sampling.images import ImageSampler
 from raykiln.splats.packing import pack
 
 
-def seeded(
-    job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None
-) -> tuple[GrowingSplats, Recipe]:
+def seeded(job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None) -> MethodState:
     """With no guide, the photos are matched."""
     random = np.random.default_rng(job.seed)
     scene_info = guide.scene_info if guide else job.scene_info
@@ -38,11 +37,13 @@ def seeded(
     recipe = choose_recipe(job, shown * sum(camera.width * camera.height for camera in cameras))
 
     far_rows = torch.empty(0, at.WIDTH)
+    free_space = FreeSpace.unknown()
     if guide:
         seeds = guided_seeds(guide, pixels, recipe.seeds, random)
     else:
         maps, setting = depth_maps(job, sampler, recipe.seeds)
         seeds = matched_seeds(maps, setting, recipe.seeds, random)
+        free_space = FreeSpace.from_maps(maps, setting)
         far_rows, _ = pack(backdrop(maps, setting, min(BACKDROP_SPLATS, recipe.splats // 4)))
         recipe = dataclasses.replace(recipe, splats=recipe.splats - len(far_rows))
     if len(seeds.points) < 2:
@@ -61,4 +62,5 @@ def seeded(
         values={"rows": rows, "harmonics": harmonics},
         extras={"statistics": torch.zeros(len(rows), 4)},
     )
-    return GrowingSplats(group, far_rows, 0, scene_info, job.compute), recipe
+    model = GrowingSplats(group, far_rows, 0, scene_info, job.compute)
+    return state_of(model, recipe, Stage(), free_space)

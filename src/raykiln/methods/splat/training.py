@@ -12,12 +12,14 @@ from torch import Tensor
 from raykiln.data.pixels import IGNORED_WORD
 from raykiln.methods.job import Job
 from raykiln.methods.splat.densify import densify, set_least_scales
+from raykiln.methods.splat.free_space import FreeSpace
 from raykiln.methods.splat.model import GrowingSplats
 from raykiln.methods.splat.recipe import Recipe
 from raykiln.ops import splat
 from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, View
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Round, RoundResult
+from raykiln.runs.checkpoint import with_prefix, without_prefix
 from raykiln.runtime.devices import Compute
 from raykiln.sampling.images import LEVELS, ImageSampler, camera_at
 
@@ -46,9 +48,12 @@ class Gradients(NamedTuple):
     """This rank's alone, until they are exchanged."""
 
 
-def state_of(model: GrowingSplats, recipe: Recipe, stage: Stage) -> MethodState:
+def state_of(
+    model: GrowingSplats, recipe: Recipe, stage: Stage, free_space: FreeSpace
+) -> MethodState:
     design = {"recipe": recipe.to_json(), "stage": dataclasses.asdict(stage)}
     tensors = {**model.group.to_tensors(), "backdrop": model.backdrop}
+    tensors |= with_prefix("free_space.", free_space._asdict())
     return MethodState(model.scene_info, design, tensors)
 
 
@@ -69,6 +74,7 @@ class SplatMethod:
         self._sampler = sampler
         self._recipe = recipe
         self._stage = Stage(**state.design["stage"])
+        self._free_space = FreeSpace(**without_prefix("free_space.", state.tensors))
         self._ranks = job.ranks
         self._backend = job.compute.backend
         self._background = job.scene.background
@@ -84,7 +90,7 @@ class SplatMethod:
         return {"splats": len(self.model.group) + len(self.model.backdrop)}
 
     def state(self) -> MethodState:
-        return state_of(self.model, self._recipe, self._stage)
+        return state_of(self.model, self._recipe, self._stage, self._free_space)
 
     def warm_up(self, round_number: int) -> None:
         number = self._sampler.load(self._stage.densified_at)[0]
@@ -121,7 +127,15 @@ class SplatMethod:
             saw_every_photo = self._sampler.is_resident and photos_seen >= len(cameras)
             count = recipe.count_at(this.fraction)
             group = self.model.group
-            densify(group, recipe, count, 4**stage.level, saw_every_photo, this.shared_random)
+            densify(
+                group,
+                recipe,
+                count,
+                self._free_space,
+                4**stage.level,
+                saw_every_photo,
+                this.shared_random,
+            )
             set_least_scales(group.values["rows"], cameras, recipe.least_pixels)
             stage.densified_at = this.first_step
         stage.level = min(stage.level, recipe.level_at(this.fraction))
