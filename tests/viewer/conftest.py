@@ -24,6 +24,17 @@ def browser():
 
 
 @pytest.fixture(scope="session")
+def profile(browser):
+    """Pages share it, since a new one costs as much as loading the page does."""
+    return browser.new_context(reduced_motion="reduce")
+
+
+@pytest.fixture(scope="session")
+def touch_profile(browser):
+    return browser.new_context(has_touch=True, is_mobile=True)
+
+
+@pytest.fixture(scope="session")
 def tree_file(tmp_path_factory):
     """Gives the file of one of the kinds in tests.trees."""
     folder = tmp_path_factory.mktemp("trees")
@@ -48,25 +59,26 @@ def serve():
 
 
 @pytest.fixture
-def visit(browser, serve):  # after `serve`, so that pages close before their servers do
+def visit(profile, serve):  # after `serve`, so that pages close before their servers do
     """Opens a URL. The test fails if the page logs an error or asks another server for anything."""
     pages = []
 
-    def open_page(url, size=SMALL, script="", **context):
-        pages.append(Page(browser, url, size, script, **context))
+    def open_page(url, size=SMALL, script="", profile=profile):
+        pages.append(Page(profile, url, size, script))
         return pages[-1]
 
     yield open_page
+    profile.set_offline(False)
     for page in pages:
-        page.tab.context.close()
+        page.tab.close()
     assert [complaint for page in pages for complaint in page.complaints] == []
 
 
 @pytest.fixture(scope="module")
-def shared_page(browser, tree_file):
+def shared_page(profile, tree_file):
     """One small page for the tests that only open files in it."""
     with serving(tree_site(tree_file()), "127.0.0.1", 0) as url:
-        page = Page(browser, url, SMALL).still()
+        page = Page(profile, url, SMALL).still()
         yield page
-        page.tab.context.close()
+        page.tab.close()
     assert page.complaints == []

@@ -5,6 +5,7 @@ import functools
 import io
 import math
 import threading
+import time
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -29,6 +30,17 @@ TARGET = (0.1, 0.0, -0.1)
 UP = (0, 0, 1)
 FOV = 40
 
+_QUICK_TIMERS = """const realTimeout = setTimeout;
+setTimeout = (call, milliseconds) => realTimeout(call, milliseconds / 10);
+window.realTimeout = realTimeout;
+"""
+_SETTLE = """() => new Promise((done) => {
+  const { dataset } = document.body;
+  const check = () => ["still", "problem"].includes(dataset.state) && done(dataset.state);
+  new MutationObserver(check).observe(document.body, { attributes: true });
+  realTimeout(() => done(dataset.state), 40000);
+  check();
+})"""
 _DROP = """([name, content]) => {
   const dataTransfer = new DataTransfer();
   dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
@@ -58,9 +70,9 @@ def decode(png):
 
 
 @contextmanager
-def file_server(folder):
+def file_server(folder, handler=SimpleHTTPRequestHandler):
     """Serves a folder as any web server would. Yields the URL."""
-    files = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    files = functools.partial(handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -70,21 +82,24 @@ def file_server(folder):
 
 
 class Page:
-    def __init__(self, browser, url, size, script="", **context):
-        viewport = {"width": size[0], "height": size[1]}
-        self.tab = browser.new_context(viewport=viewport, **context).new_page()
+    def __init__(self, profile, url, size, script=""):
+        self.tab = profile.new_page()
+        self.resize(size)
         self.tab.set_default_timeout(40_000)
         self.complaints = []
         own = url.partition("#")[0], "blob:", "data:"
         self.tab.on("pageerror", lambda error: self.complaints.append(str(error)))
         self.tab.on("console", lambda m: m.type == "error" and self.complaints.append(m.text))
         self.tab.on("request", lambda r: r.url.startswith(own) or self.complaints.append(r.url))
-        self.tab.add_init_script(script)
+        self.tab.add_init_script(_QUICK_TIMERS + script)
         self.tab.goto(url)
 
+    def resize(self, size):
+        self.tab.set_viewport_size({"width": size[0], "height": size[1]})
+        return self
+
     def _settle(self):
-        self.tab.wait_for_selector("[data-state=still], [data-state=problem]", state="attached")
-        return self.tab.get_attribute("body", "data-state")
+        return self.tab.evaluate(_SETTLE)
 
     def still(self):
         assert self._settle() == "still", self.text("problem")
@@ -127,6 +142,18 @@ class Page:
         self.tab.mouse.down(button=button)
         self.tab.mouse.move(30 + by[0], 25 + by[1], steps=2)
         self.tab.mouse.up(button=button)
+        return self
+
+    def touch(self, *moments):
+        """Each moment lists where the fingers are, and comes 20 ms after the one before."""
+        session = self.tab.context.new_cdp_session(self.tab)
+        kinds = ["touchStart", *["touchMove"] * (len(moments) - 1), "touchEnd"]
+        start = time.time()
+        for number, (kind, fingers) in enumerate(zip(kinds, [*moments, []], strict=True)):
+            points = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(fingers)]
+            event = {"type": kind, "touchPoints": points, "timestamp": start + 0.02 * number}
+            session.send("Input.dispatchTouchEvent", event)
+            self.tab.evaluate("new Promise(requestAnimationFrame)")  # or moves would be merged
         return self
 
     def drop(self, path, name=None):

@@ -74,13 +74,22 @@ def test_keys_fly(page, key, way):
     assert flown / np.linalg.norm(flown) == pytest.approx(way, abs=0.01)
 
 
-def test_a_pinch_zooms(visit, serve, tree_file):
-    page = visit(serve(tree_file()) + address(), has_touch=True).still()
-    session = page.tab.context.new_cdp_session(page.tab)
-    for kind, gaps in ("touchStart", (-12, 12)), ("touchMove", (-30, 30)), ("touchEnd", ()):
-        points = [{"x": 36 + gap, "y": 28, "id": finger} for finger, gap in enumerate(gaps)]
-        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+def test_a_pinch_zooms_and_a_flick_glides_on(visit, serve, tree_file, touch_profile):
+    page = visit(serve(tree_file("empty")) + address(), profile=touch_profile).still()
+    page.touch([(24, 28), (48, 28)], [(6, 28), (66, 28)])
     assert distance(page.orbit()) == pytest.approx(DISTANCE * 12 / 30, rel=0.01)
+
+    def turned():
+        arm = page.orbit()["eye"] - TARGET
+        return np.angle(complex(*np.subtract(EYE, TARGET)[:2]) / complex(*arm[:2]))
+
+    flick = [(30, 28)], [(32, 28)], [(34, 28)], [(36, 28)]
+    page.tab.emulate_media(reduced_motion="reduce")
+    page.go().touch(*flick)
+    dragged = turned()
+    page.tab.emulate_media(reduced_motion="no-preference")
+    page.go().touch(*flick).tab.wait_for_timeout(800)
+    assert turned() > 2 * dragged > 0.5
 
 
 @pytest.mark.parametrize("fragment", ["#eye=1,2&fov=x", address(eye=TARGET)])

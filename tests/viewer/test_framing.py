@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+from raykiln.cli.main import main
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.placement import Placement
 from raykiln.splats.formats import read_splats, write_splats
-from tests.viewer.pages import EYE, SMALL, address, camera
+from tests.viewer.pages import EYE, SMALL, TARGET, address, camera, decibels
 from tests.viewer.splat_scenes import ARC_DEGREES, AXES, visible_scene
 
 SCENE = visible_scene(40)
@@ -70,6 +71,23 @@ def test_a_walk_plays_along_its_photos_and_reset_stops_it(opened):
     assert page.tab.get_attribute("#turntable", "aria-pressed") == "false"
 
 
+def test_the_wheel_walks_round_a_bend_whatever_the_order_of_the_photos(opened):
+    def on_bend(degrees):
+        """The place and the heading, anticlockwise on a circle round the origin."""
+        x, y = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        return np.array([3 * x, 3 * y, 0]), np.array([-y, x, 0])
+
+    poses = [on_bend(degrees) for degrees in np.random.default_rng(0).permutation(13) * 15]
+    cameras = [Camera.looking_at(eye, eye + ahead, (0, 0, 1), (48, 32), 60) for eye, ahead in poses]
+    page = opened(cameras=tuple(cameras), subject=None, up=(0, 0, 1))
+    assert page.orbit()["eye"] == pytest.approx(on_bend(0)[0], abs=1e-3)
+    page.tab.mouse.move(30, 25)
+    page.tab.mouse.wheel(0, -1850)  # six stops
+    page.tab.wait_for_url(lambda url: "eye=3,0,0&" not in url)
+    seen = camera(**page.orbit())
+    assert [*seen.position, *seen.forward] == pytest.approx(np.concatenate(on_bend(90)), abs=0.05)
+
+
 def test_the_up_axis_menu_follows_the_view_and_lets_keys_through(opened):
     page = opened()
     assert page.go(up=(0, -1, 0)).tab.input_value("#up-axis") == "0,-1,0"
@@ -81,8 +99,9 @@ def test_the_up_axis_menu_follows_the_view_and_lets_keys_through(opened):
 def test_a_path_holds_each_view_the_crop_and_the_background(opened, tmp_path):
     placement = Placement((500_000.0, 4_000_000.0, 0.0), 2.0)
     page = opened(placement=placement)
+    view = {"eye": placement.to_world(EYE), "target": placement.to_world(TARGET)}
     for fov in 30, 70:
-        page.go(fov=fov).press("#add-keyframe")
+        page.go(**view, fov=fov).press("#add-keyframe")
     page.press("#crop-to-subject").press("[aria-label=Grey]")
     file = page.download("#save-path", tmp_path)
     path = json.loads(file.read_text())
@@ -90,16 +109,29 @@ def test_a_path_holds_each_view_the_crop_and_the_background(opened, tmp_path):
     assert focals == pytest.approx([camera(fov=30).fx, camera(fov=70).fx])
     eye = np.array(path["frames"][0]["transform_matrix"])[:3, 3]
     assert eye == pytest.approx(placement.to_world(EYE), abs=1e-4)
+    assert path["frames"][0]["target"] == pytest.approx(view["target"], abs=1e-4)
     assert path["background"] == "#808080"
     corners = placement.to_world(SCENE.scene_info.subject.corners())
     along = corners @ np.transpose(path["box_axes"])
     assert path["box"] == pytest.approx([*along.min(0), *along.max(0)], abs=1e-4)
-    offered = np.array(page.tab.text_content("#crop-box").split()[1:], float)
-    assert offered == pytest.approx([*corners.min(0), *corners.max(0)], abs=1e-2)
     name = tmp_path.name
     command = f"raykiln render {name}.ply --poses {file.name} --out {name}.mp4"
     assert page.tab.text_content("#path-command") == command
     page.go()
+
+
+@pytest.mark.parametrize("placement", [Placement(), Placement((583e3, -4507e3, 35.0), 2.0**-12)])
+def test_the_flags_of_the_crop_export_the_splats_that_are_shown(opened, tmp_path, placement):
+    page = opened(placement=placement).slide("Highest X", 0.55).slide("Lowest Z", 0.4)
+    shown = page.picture()
+    shared = "&".join(map("=".join, page.address_fields().items()))
+    assert decibels(page.press("#reset-crop").picture(), shown) < 30
+    assert decibels(page.visit_hash(shared).picture(), shown) > 45
+    flags = page.tab.text_content("#crop-box").split()
+    source, part = str(next(tmp_path.iterdir())), tmp_path / "part.ply"
+    main(["export", source, "--out", str(part), "--keep-floaters", *flags])
+    view = page.orbit()
+    assert decibels(page.drop(part).still().go(**view).picture(), shown) > 45
 
 
 def test_keyframes_and_crop_outlast_another_file_and_a_reload(shared_page, tree_file):
@@ -122,8 +154,10 @@ def test_a_background_replaces_the_panorama(shared_page, tree_file):
     page.go()
 
 
-def test_a_phone_held_sideways_shows_the_scene_beside_large_controls(visit, serve, tree_file):
-    page = visit(serve(tree_file("empty")), (560, 300), has_touch=True, is_mobile=True).still()
+def test_a_phone_held_sideways_shows_the_scene_beside_large_controls(
+    visit, serve, tree_file, touch_profile
+):
+    page = visit(serve(tree_file("empty")), (560, 300), profile=touch_profile).still()
     page.tab.tap("[aria-controls=crop-panel]")
     picture, panel = (page.tab.locator(each).bounding_box() for each in ("#picture", "#crop-panel"))
     assert 200 < picture["width"] <= panel["x"]

@@ -16,10 +16,21 @@ from raykiln.viewer.live import LiveView
 from raykiln.viewer.status import RunStatus, saved_status
 from tests.trees import make_tree
 from tests.viewer.pages import address, camera, decibels
+from tests.viewer.splat_scenes import renderer_of, visible_scene
 
 SETTINGS = ViewSettings(port=0, browser=False)
-QUICK_POLLS = """const wait = setTimeout;
-setTimeout = (call, milliseconds) => wait(call, milliseconds === 1000 ? 100 : milliseconds);"""
+HAS_COLOUR = """() => {
+  const canvas = document.getElementById("picture");
+  return canvas.getContext("2d").getImageData(0, 0, 72, 56).data.some((byte) => byte && byte < 200);
+}"""
+HANG = """() => {
+  const [realFetch, timeout] = [fetch, AbortSignal.timeout];
+  window.isHung = true;
+  AbortSignal.timeout = (milliseconds) => timeout.call(AbortSignal, isHung ? 50 : milliseconds);
+  const never = ({ signal }) =>
+    new Promise((_, fail) => (signal.onabort = () => fail(signal.reason)));
+  fetch = (name, options) => (isHung ? never(options) : realFetch(name, options));
+}"""
 
 
 def model_of(kind):
@@ -55,7 +66,7 @@ def test_the_page_follows_training_through_a_lost_connection_to_its_end(visit, t
     state = SimpleNamespace(model=model_of("empty"), progress=progress(10, 12.0))
     finished = model_of("SH4")
     with LiveView(tmp_path, SETTINGS) as live:
-        page = visit(live.url + address(), script=QUICK_POLLS)
+        page = visit(live.url + address())
         page.tab.wait_for_selector("text=Waiting for training")
         with training(live, state):
             assert (page.picture() == 255).all()
@@ -74,10 +85,40 @@ def test_the_page_follows_training_through_a_lost_connection_to_its_end(visit, t
     page.close_unreachable()
 
 
+def test_the_page_follows_seeding_and_notices_a_server_that_hangs(visit, tmp_path):
+    def seeding(seconds):
+        return SimpleNamespace(step=0, seconds=seconds, fraction=0.0, psnr=20.0)
+
+    state = SimpleNamespace(model=model_of("empty"), progress=seeding(1))
+    with LiveView(tmp_path, SETTINGS) as live, training(live, state):
+        page = visit(live.url + address()).still()
+        assert (page.text("training-state"), page.text("psnr")) == ("Seeding", "\N{EN DASH}")
+        state.model = model_of("SH1")
+        state.progress = seeding(2)
+        page.tab.wait_for_function(HAS_COLOUR)
+
+        seeded = renderer_of(visible_scene(40))
+        assert page.tab.get_attribute("#crop-to-subject", "hidden") is not None
+        state.model = seeded
+        state.progress = progress(30, 25.0)
+        wait_for_text(page, "crop-to-subject", "To the subject")
+        wait_for_text(page, "picture-step", "step 30")
+        assert decibels(page.picture(), seeded.render(camera()).to_uint8()) > 45
+
+        page.tab.evaluate(HANG)
+        page.press("#turntable")
+        wait_for_text(page, "training-state", "No answer")
+        assert page.tab.is_hidden("#problem")
+        page.tab.evaluate("isHung = false")
+        wait_for_text(page, "training-state", "Training")
+        page.press("#turntable").still()
+    page.close_unreachable()
+
+
 def test_a_hidden_page_tells_that_its_picture_is_older_than_the_result(visit, tmp_path):
     state = SimpleNamespace(model=model_of("empty"), progress=progress(10, 12.0))
     with LiveView(tmp_path, SETTINGS) as live:
-        page = visit(live.url + address(), script=QUICK_POLLS)
+        page = visit(live.url + address())
         with training(live, state):
             page.still().tab.evaluate("requestAnimationFrame = () => {}; 0")  # as in a hidden tab
         live(model_of("SH1"), progress(790, 30.0, fraction=0.79))
@@ -92,7 +133,7 @@ def test_a_saved_run_is_refined_in_strips_and_gives_way_to_the_next_on_its_port(
     far = {"eye": (9.0, -3.0, 4.0), "fov": 60}
     with LiveView(tmp_path / "first", SETTINGS, saved=progress(10, 12.0, 1)) as live:
         threading.Thread(target=live.serve, args=(model,)).start()
-        page = visit(live.url + address(**far), size, QUICK_POLLS)
+        page = visit(live.url + address(**far), size)
         assert decibels(page.picture(), model.render(camera(size, **far)).to_uint8()) > 45
         position = torch.tensor(model.scene_info.cameras[0].position)[None].float()
         x, y, _ = camera(size, **far).project(position)

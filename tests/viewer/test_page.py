@@ -1,35 +1,46 @@
 """The page that is one file."""
 
+import base64
 import html
+import re
 
 import pytest
 
 from raykiln.splats.formats import encode_splats
 from raykiln.viewer import coarse
-from raykiln.viewer.page import page_bytes, write_page
-from tests.viewer.pages import ROOMY, SMALL, address, camera, decibels, decode
+from raykiln.viewer.page import page_bytes
+from tests.viewer.pages import SMALL, address, camera, decibels, decode
 from tests.viewer.splat_scenes import renderer_of, visible_scene
 
 TITLE = "</script><img src=x> & “Ann's” $1 \\1 <!--"
+SMALL_PHONE = 320, 560
 
 
 @pytest.fixture(scope="module")
 def page_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "my scene.html"
-    size = write_page(path, encode_splats(visible_scene(), ".ply", upright=True), ".ply", TITLE)
-    assert size == path.stat().st_size
+    path.write_bytes(
+        page_bytes(encode_splats(visible_scene(), ".ply", upright=True), ".ply", TITLE)
+    )
     return path
 
 
 def test_it_opens_from_a_disk_with_its_title_as_text_and_its_tools_folded(visit, page_file):
     page = visit(page_file.as_uri() + address())
     assert decibels(page.picture(), renderer_of(visible_scene()).render(camera()).to_uint8()) > 50
-    page.tab.set_viewport_size({"width": ROOMY[0], "height": ROOMY[1]})
+    page.resize(SMALL_PHONE)
     assert page.tab.title() == page.text("name") == TITLE
     assert page.tab.inner_text("header").strip() == TITLE
     assert page.tab.locator("nav button:visible").count() == 4
     page.tab.click("#more")
-    assert page.tab.is_visible("[aria-controls=crop-panel]")
+    page.tab.click("[aria-controls=crop-panel]")
+    boxes = [
+        page.tab.locator(each).bounding_box() for each in ("#picture", ".panel:visible", "#more")
+    ]
+    picture, panel, last_button = boxes
+    assert 150 < picture["height"] <= panel["y"]
+    assert last_button["x"] + last_button["width"] <= SMALL_PHONE[0]
+    assert not re.search(r"\d|raykiln|box", page.tab.inner_text("footer"))
     assert b"/photos" not in page_file.read_bytes()
 
 
@@ -47,7 +58,30 @@ def test_it_works_in_a_sandboxed_frame(visit, page_file, tmp_path):
 
 def test_a_page_that_was_cut_short_says_so(visit, page_file, tmp_path):
     (cut := tmp_path / "cut.html").write_bytes(page_file.read_bytes()[:-1000])
-    assert "This page is incomplete" in visit(cut.as_uri()).problem()
+    page = visit(cut.as_uri())
+    assert "This page is incomplete" in page.problem()
+    assert page.tab.is_visible("#poster")
+
+
+def test_it_holds_a_still_picture_and_its_title_for_where_no_script_runs(page_file):
+    text = page_file.read_text(encoding="utf-8")
+    poster = decode(base64.b64decode(re.search(r"url\(data:image/webp;base64,(.*?)\)", text)[1]))
+    scene = visible_scene()
+    assert decibels(poster, renderer_of(scene).render(scene.scene_info.cameras[2]).to_uint8()) > 25
+    assert f">{html.escape(TITLE)}</h1>" in text
+
+
+def test_a_quick_device_sways_the_first_view_and_brings_it_back(visit, page_file, touch_profile):
+    script = """performance.now = () => 0;
+    const realFrame = requestAnimationFrame;
+    let now = 0;
+    requestAnimationFrame = (call) => realFrame(() => call((now += 60)));
+    window.addresses = [];
+    history.replaceState = (state, title, address) => addresses.push(address);"""
+    page = visit(page_file.as_uri(), script=script, profile=touch_profile)
+    page.tab.wait_for_function(
+        "() => new Set(addresses).size > 2 && addresses.at(-1) === addresses[0]"
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,14 @@
 """Whatever goes wrong is said on the page."""
 
+from http.server import SimpleHTTPRequestHandler
+
 import numpy as np
 import pytest
 
+from raykiln.splats.formats import write_splats
 from raykiln.viewer.site import export_site, tree_site
 from tests.viewer.pages import address, file_server
+from tests.viewer.splat_scenes import visible_scene
 
 
 def _with_first(key, value):
@@ -94,13 +98,15 @@ def test_a_browser_without_webgl2_is_told(visit, serve, tree_file):
     assert "no WebGL2" in visit(serve(tree_file()), script=script).problem()
 
 
-def test_a_lost_context_is_told_and_recovers(visit, serve, tree_file):
+@pytest.mark.parametrize("kind", ["tree", "splats"])
+def test_a_lost_context_is_told_and_recovers(visit, serve, tree_file, tmp_path, kind):
+    write_splats(splats := tmp_path / "scene.ply", visible_scene(40))
     script = """const real = WebGL2RenderingContext.prototype.drawArrays;
     WebGL2RenderingContext.prototype.drawArrays = function (...values) {
       window.loser = this.getExtension("WEBGL_lose_context");
       real.apply(this, values);
     };"""
-    page = visit(serve(tree_file()) + address(), script=script)
+    page = visit(serve(tree_file() if kind == "tree" else splats) + address(), script=script)
     before = page.still().slide("Highest X", 0.5).press("#add-keyframe").picture()
     page.tab.evaluate("loser.loseContext()")
     assert "context was lost" in page.problem()
@@ -122,15 +128,22 @@ def test_a_dropped_folder_is_called_a_folder(shared_page, tmp_path):
     assert shared_page.text("problem-command") == "raykiln view 'my run'"
 
 
+class _BreakingOff(SimpleHTTPRequestHandler):
+    def copyfile(self, source, target):
+        target.write(source.read(1000 if self.path.endswith(".npz") else -1))
+
+
 def test_a_published_site_tells_a_visitor_what_is_missing(visit, tree_file, tmp_path):
     export_site(tree_site(tree_file()), tmp_path)
-    (tmp_path / "scene.npz").unlink()
-    with file_server(tmp_path) as url:
+    with file_server(tmp_path, _BreakingOff) as url:
         page = visit(url)
+        assert "The download broke off" in page.problem()
+        (tmp_path / "scene.npz").unlink()
+        page.tab.reload()
         assert "The scene could not be downloaded" in page.problem()
         assert "raykiln" not in page.problem()
         (tmp_path / "orbit.js").unlink()
         page.tab.reload()
         page.tab.wait_for_selector("#missing-script")
-    page.tab.close()
+    page.close_unreachable()
     page.complaints = [each for each in page.complaints if "404" not in each]

@@ -1,13 +1,14 @@
 import http.client
 import json
 import socket
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from raykiln.errors import RaykilnError
 from raykiln.viewer import server
-from raykiln.viewer.site import export_site, tree_site
+from raykiln.viewer.site import export_site, path_for_commands, tree_site
 
 
 def ask(url, path, body=None, **headers):
@@ -69,6 +70,14 @@ def test_a_frame_request_is_short_json(url):
     assert ask(url, "/frame", b"", Content_Length="5000", **as_json)[0] == 400
     for body in b"{", b"\xff", b"[" * 4000:
         assert ask(url, "/frame", body, **as_json)[0] == 400
+
+
+def test_commands_name_a_model_from_the_working_folder_or_not_at_all(tmp_path, monkeypatch):
+    (here := tmp_path / "project").mkdir()
+    monkeypatch.chdir(here)
+    assert path_for_commands(Path("runs/lego/")) == "runs/lego"
+    assert path_for_commands(here / "runs" / "lego") == "runs/lego"
+    assert path_for_commands(Path("../private/lego")) == "lego"
 
 
 def test_a_busy_port_is_an_error_only_if_it_was_asked_for(monkeypatch):

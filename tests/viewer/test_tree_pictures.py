@@ -6,12 +6,13 @@ import zipfile
 import numpy as np
 import pytest
 
+from raykiln.geometry.placement import Placement
 from raykiln.octree.npz import write_octree
 from raykiln.octree.renderer import open_octree
 from raykiln.runtime.devices import choose_compute
 from raykiln.viewer.frames import FrameRequest, encode_frame
 from tests.trees import KINDS, ball_tree, make_tree
-from tests.viewer.pages import EYE, SMALL, address, camera, decibels, decode
+from tests.viewer.pages import EYE, SMALL, TARGET, address, camera, decibels, decode
 
 SMALL_TEXTURES = """
 const real = WebGL2RenderingContext.prototype.getParameter;
@@ -42,6 +43,16 @@ def test_every_kind_of_tree_matches(shared_page, tree_file, kind):
 def test_awkward_cameras_match(shared_page, tree_file, orbit):
     picture = shared_page.show(tree_file("panorama"), **orbit).picture()
     assert decibels(picture, rendered(tree_file("panorama"), camera(**orbit)).to_uint8()) > 40
+
+
+@pytest.mark.parametrize("kind", ["SH4", "compressed"])
+def test_a_tree_of_a_far_and_tiny_scene_matches(shared_page, tree_file, tmp_path, kind):
+    placement = Placement((583000.3, 4507000.7, 35.1), 2.0**-15)
+    tree = make_tree(kind)
+    scene_info = dataclasses.replace(tree.scene_info, placement=placement)
+    write_octree(path := tmp_path / "far.npz", dataclasses.replace(tree, scene_info=scene_info))
+    page = shared_page.show(path, eye=placement.to_world(EYE), target=placement.to_world(TARGET))
+    assert decibels(page.picture(), rendered(tree_file(kind)).to_uint8()) > 45
 
 
 def test_the_most_basis_functions_match(shared_page, tmp_path):

@@ -18,7 +18,7 @@ from raykiln.octree.archive import open_archive
 from raykiln.settings.view import ViewSettings
 from raykiln.viewer.browser import announce
 from raykiln.viewer.server import serving
-from raykiln.viewer.site import Site, export_site, tree_site
+from raykiln.viewer.site import Site, export_site, path_for_commands, tree_site
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,10 @@ def view(model: str | Path, *, on_ready: OnReady | None = None, **options: Any) 
         return report
     if _is_tree(path):
         return _serve_tree(path, settings, on_ready)
-    return _serve_splats_or_run(path, settings, on_ready)
+    from raykiln.splats.formats import is_splat_file
+
+    serve = _serve_splat_file if is_splat_file(path) else _serve_run
+    return serve(path, settings, on_ready)
 
 
 def _is_tree(path: Path) -> bool:
@@ -85,44 +88,58 @@ def _serve_tree(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewRe
 
     with open_archive(path) as archive:
         archive.read("data_dim", "iu", ())  # enough to refuse a wrong or cut file at once
-    return _serve(tree_site(path), settings, on_ready, check_whole_tree)
+    site = tree_site(path, path=path_for_commands(path))
+    return _serve(site, settings, on_ready, check_whole_tree)
 
 
-def _serve_splats_or_run(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
+def _serve_splat_file(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
+    from raykiln.splats.formats import read_splats
+    from raykiln.viewer.splat_site import splat_site
+
+    site = splat_site(path, read_splats(path), path=path_for_commands(path))
+    return _serve(site, settings, on_ready)
+
+
+def _serve_run(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
+    from raykiln.api.crop import with_subject
     from raykiln.api.load import load_model
     from raykiln.runs.folder import RunFolder
-    from raykiln.splats.formats import is_splat_file, read_splats
+    from raykiln.splats.renderer import SplatRenderer
     from raykiln.training.saved import SavedRun
     from raykiln.viewer.live import LiveView
     from raykiln.viewer.splat_site import splat_site
     from raykiln.viewer.status import saved_status
 
-    if is_splat_file(path):
-        return _serve(splat_site(path, read_splats(path)), settings, on_ready)
-    model = load_model(path, device=settings.device)
     progress = SavedRun.read(RunFolder(path)).progress
-    if scene := getattr(model, "scene", None):
-        site = splat_site(path, scene, status=saved_status(path, progress).to_json())
+    model = load_model(path, device=settings.device)
+    scene_info = with_subject(model)
+    if isinstance(model, SplatRenderer):
+        scene = dataclasses.replace(model.scene, scene_info=scene_info)
+        status = saved_status(path, progress).to_json()
+        site = splat_site(path, scene, path=path_for_commands(path), status=status)
         return _serve(site, settings, on_ready)
     with LiveView(path, settings, saved=progress) as live, suppress(KeyboardInterrupt):
         on_ready(ViewReport(live.url))
-        live.serve(model)
+        live.serve(model, scene_info)
     return ViewReport(live.url)
 
 
 def _export_splats(path: Path, folder: Path) -> None:
+    from raykiln.api.crop import with_subject
     from raykiln.api.load import load_model
     from raykiln.runs.folder import RunFolder
     from raykiln.splats.formats import is_splat_file
+    from raykiln.splats.renderer import SplatRenderer
     from raykiln.viewer.splat_site import splat_site
 
     is_a_model = is_splat_file(path) or RunFolder(path).checkpoint.exists()
-    scene = getattr(load_model(path, device="cpu"), "scene", None) if is_a_model else None
-    if scene is None:
+    model = load_model(path, device="cpu") if is_a_model else None
+    if not isinstance(model, SplatRenderer):
         raise RaykilnError(
             f"--export takes splats or an octree, and {path} holds neither. "
             "Make an octree from a run of a radiance field with `raykiln bake`."
         )
+    scene = dataclasses.replace(model.scene, scene_info=with_subject(model))
     export_site(splat_site(path, scene, ".sog"), folder)
 
 

@@ -23,24 +23,31 @@ _MOTION_GAP = 0.2
 """Seconds with no request, after which the page is taken to be still."""
 
 
+class Age(NamedTuple):
+    """How far a model has been trained. While it is being seeded, only the seconds count up."""
+
+    step: int = 0
+    seconds: float = 0.0
+
+
 class Frame(NamedTuple):
     png: bytes
     seconds: float
     """That rendering took."""
-    step: int
-    """The training step of the model that it shows."""
+    age: Age
+    """Of the model that it shows."""
 
 
 @dataclass(eq=False)
 class _Job:
     request: FrameRequest
     is_wanted: Callable[[], bool]
-    result: Future[tuple[Picture, float, int]] = field(default_factory=Future)
+    result: Future[tuple[Picture, float, Age]] = field(default_factory=Future)
 
 
 class FrameQueue:
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
-        self.step = 0
+        self.age = Age()
         self._clock = clock
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
@@ -65,10 +72,10 @@ class FrameQueue:
             self._jobs.append(job)
             self._changed.notify()
         try:
-            picture, seconds, step = job.result.result()
+            picture, seconds, age = job.result.result()
         except CancelledError:
             raise ConnectionAbortedError from None
-        return Frame(encode_frame(picture, job.request), seconds, step)
+        return Frame(encode_frame(picture, job.request), seconds, age)
 
     def serve_within_fraction(self, model: Renderer) -> None:
         """Render what is waiting, if training has had its part of the time since the last."""
@@ -142,7 +149,7 @@ class FrameQueue:
             start = self._clock()
             picture = render_frame(model, job.request)
             seconds = self._clock() - start
-            job.result.set_result((picture, seconds, self.step))
+            job.result.set_result((picture, seconds, self.age))
         except Exception as error:  # a picture that fails must not end the training
             job.result.set_exception(RaykilnError(f"Rendering failed: {error}"))
         finally:

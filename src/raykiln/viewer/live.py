@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from raykiln.protocols import Renderer
+from raykiln.protocols import Renderer, SceneInfo
 from raykiln.settings.view import ViewSettings
 from raykiln.viewer.browser import announce
-from raykiln.viewer.frame_queue import FrameQueue
+from raykiln.viewer.frame_queue import Age, FrameQueue
 from raykiln.viewer.server import serving
-from raykiln.viewer.site import SCENE, Site, describe, page_files, scene_json
+from raykiln.viewer.site import SCENE, Site, describe, page_files, path_for_commands, scene_json
 from raykiln.viewer.status import Progress, RunStatus, saved_status
 
 _POLL_GAP_SECONDS = 2.5
@@ -37,9 +37,11 @@ class LiveView:
         self._run = run
         self._settings = settings or ViewSettings()
         self._frames = FrameQueue()
-        self._frames.step = saved.step if saved else 0
+        self._frames.age = Age(saved.step, saved.seconds) if saved else Age()
         self._exit = ExitStack()
         self._model: Renderer | None = None
+        self._scene_info: SceneInfo | None = None
+        self._staging_version = 0
         self._status = saved_status(run, saved) if saved else RunStatus(run)
         self._id = uuid.uuid4().hex  # by which a page knows when another run has taken the port
         self._is_ending = False
@@ -59,16 +61,24 @@ class LiveView:
                 self._say_farewell()
 
     def __call__(self, model: Renderer, progress: Progress) -> None:
+        self._meet(model, model.scene_info)
         self._status.record(progress)
-        self._model = model
-        self._frames.step = progress.step
+        self._frames.age = Age(progress.step, progress.seconds)
         self._frames.serve_within_fraction(model)
 
-    def serve(self, model: Renderer) -> None:
+    def serve(self, model: Renderer, scene_info: SceneInfo | None = None) -> None:
         """Show a model that is no longer training, at full speed, until Ctrl-C."""
-        self._model = model
+        self._meet(model, scene_info or model.scene_info)
         with suppress(KeyboardInterrupt):
             self._frames.serve_until_closed(model)
+
+    def _meet(self, model: Renderer, scene_info: SceneInfo) -> None:
+        """Seeding may find the subject or change the box, and the page then asks for them again."""
+        known = self._scene_info
+        self._model = model
+        self._scene_info = scene_info
+        if known and (known.subject != scene_info.subject or known.bounds != scene_info.bounds):
+            self._staging_version += 1
 
     def _say_farewell(self) -> None:
         """Stay until an open page knows how training ended, and has the finished picture."""
@@ -84,7 +94,12 @@ class LiveView:
 
     def _answer_poll(self) -> dict[str, Any]:
         polled = time.monotonic()
-        answer = {**self._status.to_json(), "id": self._id, "ending": self._is_ending}
+        answer = {
+            **self._status.to_json(),
+            "id": self._id,
+            "staging_version": self._staging_version,
+            "ending": self._is_ending,
+        }
         self._last_poll = polled
         return answer
 
@@ -92,14 +107,14 @@ class LiveView:
         self, request: Any, is_wanted: Callable[[], bool]
     ) -> tuple[bytes, dict[str, str]]:
         frame = self._frames.ask(request, is_wanted)
-        seconds = f"{frame.seconds:.6f}"
         return frame.png, {
-            "Render-Seconds": seconds,
-            "Step": str(frame.step),
+            "Render-Seconds": f"{frame.seconds:.6f}",
+            "Step": str(frame.age.step),
+            "Train-Seconds": str(frame.age.seconds),
             "Server-Id": self._id,
         }
 
     def _describe(self) -> dict[str, Any]:
         """Its "staging" is null until training has begun."""
-        staging = scene_json(self._model.scene_info) if self._model else None
-        return describe(self._run, staging=staging)
+        staging = scene_json(self._scene_info) if self._scene_info else None
+        return describe(self._run, path=path_for_commands(self._run), staging=staging)

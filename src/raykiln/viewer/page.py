@@ -10,12 +10,11 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from raykiln.runs.files import write_bytes
 from raykiln.splats.formats import decode_splats
 from raykiln.viewer import coarse
+from raykiln.viewer.poster import Poster, poster_of
 from raykiln.viewer.site import COARSE, WEB, page_files
 
 _PART_BYTES = 3 << 16
@@ -24,36 +23,27 @@ _POLICY = (
     "img-src data:; worker-src blob:; base-uri 'none'"
 )
 _GUARD = "guard.js"
-
-
-def write_page(path: Path, splat_bytes: bytes, suffix: str, title: str) -> int:
-    """`splat_bytes` is a splat file, of the format that `suffix` names. Gives the page's size."""
-    page = page_bytes(splat_bytes, suffix, title)
-    write_bytes(path, page)
-    return len(page)
+_JAVASCRIPT = "text/javascript;charset=utf-8"
 
 
 def page_bytes(splat_bytes: bytes, suffix: str, title: str) -> bytes:
-    """At most 1.4 times as many as `splat_bytes`, and 300 kB more."""
+    """`splat_bytes` is a splat file, of the format that `suffix` names."""
     name = f"scene{suffix}"
-    scene = {"name": title, "splats": name, "bytes": len(splat_bytes)}
+    scene = decode_splats(splat_bytes, name)
+    description = {"name": title, "splats": name, "bytes": len(splat_bytes)}
     parts = list(_parts(name, splat_bytes))
-    if preview := coarse.coarse_file(decode_splats(splat_bytes, name), len(splat_bytes)):
-        scene["coarse"] = COARSE + coarse.SUFFIX
+    if preview := coarse.coarse_file(scene, len(splat_bytes)):
+        description["coarse"] = COARSE + coarse.SUFFIX
         parts[:0] = _parts(COARSE + coarse.SUFFIX, preview)
-    icon = _data_url("image/svg+xml", _source("icon.svg"))
+    icon = _data_url("image/svg+xml", _source("icon.svg").encode())
     markup = re.findall(r"<body[^>]*>(.*)</body>", _source("index.html"), re.DOTALL)[0]
+    heading = '<h1 id="name">'
     lines = [
-        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        f"<title>{html.escape(title)}</title>",
-        f'<meta property="og:title" content="{html.escape(title)}">',
-        f'<link rel="icon" href="{icon}">',
-        f"<style>\n{_source('style.css')}</style>",
+        '<!doctype html>\n<html lang="en">\n<head>',
+        *_head(title, icon, poster_of(scene, len(splat_bytes))),
         '</head>\n<body class="visitor published" data-state="loading">',
-        markup.replace("icon.svg", icon),
-        f'<script type="application/json" id="scene">{_script_json(scene)}</script>',
+        markup.replace("icon.svg", icon).replace(heading, heading + html.escape(title)),
+        f'<script type="application/json" id="scene">{_script_json(description)}</script>',
         f"<script>\n{_source(_GUARD)}</script>",
         f'<script type="importmap">{_script_json({"imports": _modules()})}</script>',
         '<script type="module" async>import "main.js";</script>',
@@ -64,12 +54,28 @@ def page_bytes(splat_bytes: bytes, suffix: str, title: str) -> bytes:
     return "\n".join(lines).encode(errors="replace")
 
 
+def _head(title: str, icon: str, poster: Poster) -> list[str]:
+    picture = _data_url("image/webp", poster.webp)
+    return [
+        '<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{html.escape(title)}</title>",
+        f'<meta property="og:title" content="{html.escape(title)}">',
+        '<meta property="og:description" content="A 3D scene to look around in.">',
+        f'<link rel="icon" href="{icon}">',
+        f"<style>\n{_source('style.css')}{_source('visitor.css')}",
+        f"#poster {{ background-color: {poster.surround}; background-image: url({picture}); }}",
+        "</style>",
+    ]
+
+
 def _source(name: str) -> str:
     return (WEB / name).read_text(encoding="utf-8")
 
 
-def _data_url(content_type: str, text: str) -> str:
-    return f"data:{content_type};base64,{base64.b64encode(text.encode()).decode()}"
+def _data_url(content_type: str, content: bytes) -> str:
+    return f"data:{content_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _script_json(value: Any) -> str:
@@ -79,7 +85,7 @@ def _script_json(value: Any) -> str:
 
 def _modules() -> dict[str, str]:
     names = [name for name in page_files() if name.endswith(".js") and name != _GUARD]
-    return {name: _data_url("text/javascript;charset=utf-8", _module(name)) for name in names}
+    return {name: _data_url(_JAVASCRIPT, _module(name).encode()) for name in names}
 
 
 def _module(name: str) -> str:

@@ -35,9 +35,17 @@ def page_files() -> Site:
     return {file.relative_to(WEB).as_posix(): file for file in files}
 
 
-def describe(path: Path, **details: Any) -> dict[str, Any]:
+def describe(model: Path, **details: Any) -> dict[str, Any]:
     """The content of scene.json. It holds the model's name, but not where it is kept."""
-    return {"format_version": FORMAT_VERSION, "name": path.absolute().name, **details}
+    return {"format_version": FORMAT_VERSION, "name": model.absolute().name, **details}
+
+
+def path_for_commands(model: Path) -> str:
+    """From the working folder. A model that is elsewhere gives only its name away."""
+    whole = model.absolute()
+    if whole.is_relative_to(Path.cwd()) and ".." not in whole.parts:
+        return whole.relative_to(Path.cwd()).as_posix()
+    return whole.name
 
 
 def scene_json(scene_info: "SceneInfo") -> dict[str, Any]:
@@ -47,8 +55,8 @@ def scene_json(scene_info: "SceneInfo") -> dict[str, Any]:
     return {key: value.get(key) for key in ("bounds", "up", "cameras", "subject", "placement")}
 
 
-def tree_site(tree: Path) -> Site:
-    scene = describe(tree, tree=TREE, bytes=tree.stat().st_size)
+def tree_site(tree: Path, **details: Any) -> Site:
+    scene = describe(tree, tree=TREE, bytes=tree.stat().st_size, **details)
     return {SCENE: lambda: scene, TREE: tree, **page_files()}
 
 

@@ -9,13 +9,13 @@ from raykiln.viewer import coarse
 from raykiln.viewer.site import COARSE, SCENE, Site, describe, page_files, scene_json
 
 
-def splat_site(path: Path, scene: SplatScene, suffix: str = ".ply", **details: Any) -> Site:
-    """`scene` is what `path` holds. A file goes out as it is; a run or a folder as `suffix`."""
+def splat_site(model: Path, scene: SplatScene, suffix: str = ".ply", **details: Any) -> Site:
+    """`scene` is what `model` holds. A file goes out as it is; a run or a folder as `suffix`."""
     content: Path | bytes
-    if path.is_file() and (own_suffix := suffix_of(path)):
+    if model.is_file() and (own_suffix := suffix_of(model)):
         suffix = own_suffix
-        content = path
-        size = path.stat().st_size
+        content = model
+        size = model.stat().st_size
     else:
         content = encode_splats(scene, suffix)
         size = len(content)
@@ -25,5 +25,5 @@ def splat_site(path: Path, scene: SplatScene, suffix: str = ".ply", **details: A
         details["coarse"] = COARSE + coarse.SUFFIX
         site[details["coarse"]] = preview
     staging = scene_json(scene.scene_info)
-    description = describe(path, splats=name, bytes=size, staging=staging, **details)
+    description = describe(model, splats=name, bytes=size, staging=staging, **details)
     return {SCENE: lambda: description, **site}

@@ -40,7 +40,8 @@ class RunStatus:
             for row in read_metrics(RunFolder(self._run).metrics):
                 if row["step"] < progress.step:
                     self._extend_curve(row.get("seconds"), row.get("psnr"))
-        self._extend_curve(progress.seconds, progress.psnr)
+        if progress.step:  # before that, the score is of the model that seeds this one
+            self._extend_curve(progress.seconds, progress.psnr)
         self._figures = {name: getattr(progress, name) for name in self._figures}
 
     def to_json(self) -> dict[str, Any]:

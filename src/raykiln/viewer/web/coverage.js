@@ -1,13 +1,15 @@
 // The directions from which photos were taken. A scene looks poor from others, so by default the
 // orbit keeps to these. Azimuth goes round the up axis, and elevation grows as one looks down.
 
-import { axesOf, distanceOf, turn, zoom } from "./orbit.js";
+import { axesOf, distanceOf, shift, turn, zoom } from "./orbit.js";
 import { pivotOf } from "./stage.js";
-import { clamp, cross, dot, length, normalise, perpendicular, subtract } from "./vector.js";
+import { placeOn, poseAlong } from "./tour.js";
+import { add, clamp, cross, dot, length, normalise, perpendicular, subtract } from "./vector.js";
 
 const MARGIN = 0.17; // radians
 const WIDEST_BRIDGED_GAP = 1.75;
 const DISTANCE_MARGIN = 1.6;
+const STOPS_PER_DOUBLING = 1.5; // of a zoom, on a tour
 const TURN = 2 * Math.PI;
 
 const wrap = (angle) => angle - TURN * Math.round(angle / TURN);
@@ -60,7 +62,16 @@ export function turnWithin(orbit, yaw, pitch, coverage) {
   return turn(orbit, allowedYaw(orbit, yaw, coverage), allowed(elevation, pitch, ...coverage.elevations));
 }
 
-export function zoomWithin(orbit, factor, radius, coverage) {
+/** Go along the tour, and round its bends, from wherever the camera stands and looks. */
+function advance(orbit, tour, stops) {
+  const place = placeOn(tour, orbit.eye);
+  const [from, to] = [place, clamp(place + stops, 0, tour.length - 1)].map((each) => poseAlong(tour, each));
+  const turned = turn(orbit, azimuthOf(to.forward, orbit.up) - azimuthOf(from.forward, orbit.up), 0);
+  return shift(turned, add(subtract(orbit.eye, turned.eye), subtract(to.eye, from.eye)));
+}
+
+export function zoomWithin(orbit, factor, { radius, tour }, coverage) {
+  if (coverage && tour) return advance(orbit, tour, -STOPS_PER_DOUBLING * Math.log2(factor));
   const most = coverage ? Math.max(coverage.farthest / distanceOf(orbit), 1) : Infinity;
   return zoom(orbit, Math.min(factor, most), radius);
 }

@@ -1,7 +1,7 @@
 // A crop is a box {low, high, axes}: it keeps the points whose coordinates along its three axes
 // lie between `low` and `high`. No crop is null.
 
-import { cornersOf, subjectBox, toDataWorld } from "./stage.js";
+import { cornersOf, subjectBox } from "./stage.js";
 import { cross, dot, perpendicular, range, scale } from "./vector.js";
 
 export const WORLD_AXES = [[1, 0, 0], [0, 1, 0], [0, 0, 1]];
@@ -37,11 +37,4 @@ export function unitCubeOf(crop) {
     rows: crop.axes.map((row, axis) => scale(row, 1 / sides[axis])),
     offset: crop.low.map((end, axis) => -end / sides[axis]),
   };
-}
-
-/** The same crop in the data set's own coordinates. */
-export function cropInDataWorld({ low, high, axes }, stage) {
-  const origin = axes.map((axis) => dot(axis, stage.placement.origin));
-  const convert = (corner) => toDataWorld(corner, { placement: { ...stage.placement, origin } });
-  return { low: convert(low), high: convert(high), axes };
 }

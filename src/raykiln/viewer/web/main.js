@@ -4,12 +4,13 @@ import * as embedded from "./embedded.js";
 import * as network from "./network.js";
 import { openModel, suffixOf } from "./open.js";
 import { Problem, shrinkCommand } from "./problem.js";
-import { followRun } from "./run/follow.js";
+import { RunFollower } from "./run/follow.js";
 import { attachAddress, recall } from "./ui/address.js";
 import { attachCamera } from "./ui/camera.js";
 import { attachCrop } from "./ui/crop-panel.js";
 import { element, formatBytes, pause } from "./ui/dom.js";
 import { attachDrop } from "./ui/drop.js";
+import { attachSway } from "./ui/flourishes.js";
 import { attachKeyboard } from "./ui/keyboard.js";
 import { attachKeyframes } from "./ui/keyframes.js";
 import { attachOverlay } from "./ui/overlay.js";
@@ -39,10 +40,10 @@ async function begin(work) {
   }
 }
 
-function lostContext({ name, file }) {
+function lostContext({ name, path = name, file }) {
   const cause = "The browser took the graphics card away from this page, perhaps for lack of memory.";
   const remedy = "Reload the page. If it happens again, make the file smaller:";
-  return new Problem("The graphics context was lost", `${cause} ${remedy}`, shrinkCommand(name, file.size))
+  return new Problem("The graphics context was lost", `${cause} ${remedy}`, shrinkCommand(path, file.size))
     .forVisitors("The scene had to stop", `${cause} Close other tabs, and reload.`);
 }
 
@@ -85,7 +86,7 @@ async function showCoarse({ name, coarse, staging, bytes }, arriving, signal) {
 }
 
 async function showServedFile(scene, signal) {
-  const { name, bytes, staging, status } = scene;
+  const { name, path, bytes, staging, status } = scene;
   const served = scene.tree ?? scene.splats;
   const arriving = site.download(served, (received) => {
     signal.throwIfAborted();
@@ -94,7 +95,7 @@ async function showServedFile(scene, signal) {
   });
   // Whatever keeps the coarse scene from showing is told when the whole one meets it too.
   const hasCoarse = scene.coarse && (await showCoarse(scene, arriving, signal).catch(() => false));
-  const input = { file: await arriving, name, suffix: suffixOf(served), sceneInfo: staging };
+  const input = { file: await arriving, name, path, suffix: suffixOf(served), sceneInfo: staging };
   const model = await load(input, signal, DOWNLOAD_FRACTION);
   viewer.open(model, hasCoarse ? viewer.state : recall(model, { fromAddress: true }));
   showTraining(status ?? null);
@@ -102,12 +103,12 @@ async function showServedFile(scene, signal) {
 
 const controls = [
   attachStatus, attachPanels, attachCamera, attachCrop, attachKeyframes, attachOverlay,
-  attachPointer, attachKeyboard, attachTurntable, attachAddress,
+  attachPointer, attachKeyboard, attachTurntable, attachSway, attachAddress,
 ];
 for (const attach of controls) attach(viewer);
 if (site === network) attachDrop((reading) => begin(async (signal) => showDropped(await reading, signal)));
 begin(async (signal) => {
   const scene = await site.describeScene();
   if (scene.tree || scene.splats) await showServedFile(scene, signal);
-  else await followRun(viewer);
+  else await new RunFollower(viewer).follow();
 });

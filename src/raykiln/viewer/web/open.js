@@ -24,14 +24,14 @@ function checkKind({ file, name, suffix }) {
   }
 }
 
-function explain(error, { file, name, suffix }) {
+function explain(error, { file, name, path = name, suffix }) {
   if (error instanceof Damaged) {
     const title = `${name} is not a usable ${suffix === "npz" ? "octree" : "splat file"}`;
     return new Problem(title, error.message).forVisitors("The scene is damaged", error.message);
   }
   if (!(error instanceof TooLarge)) return error;
   const cause = `${error.message} This command makes a smaller one:`;
-  return new Problem(`${name} is too large for this browser`, cause, shrinkCommand(name, file.size))
+  return new Problem(`${name} is too large for this browser`, cause, shrinkCommand(path, file.size))
     .forVisitors("The scene is too large for this device", "Try it on a computer with more memory.");
 }
 
@@ -47,13 +47,13 @@ function yielding(onProgress) {
 }
 
 /**
- * `input` is {file, name, suffix, sceneInfo}, where `file` is a Blob or a folder: {files, size}.
+ * `input` is {file, name, path, suffix, sceneInfo}, where `file` is a Blob or a folder: {files, size}.
  * The listener has onProgress(detail, fraction), which may throw to cancel; onContextLost(), which
  * says whether the context is still wanted; and onContextRestored().
  */
 export async function openModel(input, listener) {
   checkKind(input);
-  const { file, name, suffix } = input;
+  const { file, name, path = name, suffix } = input;
   const gl = createContext();
   try {
     const load = suffix === "npz" && !file.files ? loadTree : loadSplats;
@@ -66,7 +66,7 @@ export async function openModel(input, listener) {
       listener.onContextRestored();
     });
     const summary = [...facts, formatBytes(file.size)].join(" · ");
-    return { name, key: `${name} ${file.size}`, summary, ...model };
+    return { name, path, key: `${name} ${file.size}`, summary, ...model };
   } catch (error) {
     releaseContext(gl);
     throw explain(error, input);

@@ -40,13 +40,14 @@ export class Painter {
   #source;
   #listener;
   #secondsPerPixel;
+  #latestSeconds = 0;
   #view = null;
   #hasMoved = false;
   #isStale = false;
   #isRunning = false;
   #interruption = new AbortController();
 
-  /** The listener has onPicture(view, seconds), onSharper(), onStill() and onError(error). */
+  /** The listener has onPicture(view, seconds), onSharper(), onStill(seconds) and onError(error). */
   constructor(canvas, source, listener) {
     this.#canvas = canvas;
     this.#source = source;
@@ -100,7 +101,7 @@ export class Painter {
         signal.throwIfAborted();
       }
       await this.#sharpen(view, { idle: !hasMoved, signal });
-      this.#listener.onStill();
+      this.#listener.onStill(this.#latestSeconds);
     } catch (error) {
       if (error.name !== "AbortError") throw error;
     }
@@ -160,6 +161,7 @@ export class Painter {
 
   /** Halfway, on a log scale, so that one odd frame does not make the picture jump. */
   #learn(seconds, size) {
+    this.#latestSeconds = seconds;
     const measured = Math.max(seconds, 1e-4) / area(size);
     this.#secondsPerPixel = Math.sqrt(this.#secondsPerPixel * measured);
   }

@@ -1,8 +1,9 @@
 // A stage is what the page knows of a scene: its box, up axis, training cameras and subject.
 
 import { FOV_RANGE, axesOf, turn } from "./orbit.js";
+import { tourOf } from "./tour.js";
 import {
-  add, clamp, combine, cross, dot, length, mix, normalise, perpendicular, range, scale, subtract,
+  add, clamp, combine, dot, length, mix, normalise, perpendicular, range, scale, subtract,
 } from "./vector.js";
 
 const DEFAULT_FOV = 40;
@@ -43,22 +44,7 @@ export function stageOf({ bounds: { low, high }, up, cameras, subject, placement
       return { eye: column(3), axes: [0, 1, 2].map(column), halfSpan };
     }),
   };
-  return { ...stage, walk: walkOf(stage) };
-}
-
-/** A scene far from the origin was moved for training. Commands take the data set's own points. */
-export const toDataWorld = (point, { placement }) => add(placement.origin, scale(point, placement.unit));
-
-/** The cameras in order, if they were carried forwards through a scene with no one subject. */
-function walkOf({ cameras, subject, up }) {
-  if (subject || cameras.length < 3) return null;
-  const heading = scale(cameras.map(({ axes }) => axes[2]).reduce(add), 1 / cameras.length);
-  const extentAlong = (axis) => {
-    const places = cameras.map(({ eye }) => dot(eye, axis));
-    return Math.max(...places) - Math.min(...places);
-  };
-  const isWalk = length(heading) > 0.7 && extentAlong(heading) > 1.5 * extentAlong(cross(heading, up));
-  return isWalk ? [...cameras].sort((a, b) => dot(subtract(a.eye, b.eye), heading)) : null;
+  return { ...stage, tour: tourOf(stage) };
 }
 
 /** The eight corners of a box. Bit k of a corner's number says whether it is high on axis k. */
@@ -75,9 +61,9 @@ const fovOf = (halfSpan) => clamp((Math.atan(halfSpan) * 360) / Math.PI, ...FOV_
 
 /** Stand where a training camera stood, and turn about what it saw. */
 export function orbitFrom({ eye, axes, halfSpan }, stage) {
-  const { radius, up, walk, subject } = stage;
+  const { radius, up, tour, subject } = stage;
   const ahead = dot(subtract(pivotOf(stage), eye), axes[2]);
-  const distance = walk ? radius / 10 : Math.max(ahead, radius / (subject ? 20 : 4));
+  const distance = tour ? radius / 10 : Math.max(ahead, radius / (subject ? 20 : 4));
   const shorterSide = innerWidth < innerHeight ? 0 : 1;
   return { eye, target: add(eye, scale(axes[2], distance)), up, fov: fovOf(halfSpan[shorterSide]) };
 }
@@ -101,9 +87,9 @@ function subjectOrbit({ cameras, subject, up }) {
 }
 
 export function firstOrbit(stage) {
-  const { cameras, centre, radius, up, subject, walk } = stage;
+  const { cameras, centre, radius, up, subject, tour } = stage;
   if (subject && cameras.length) return subjectOrbit(stage);
-  if (walk) return orbitFrom(walk[0], stage);
+  if (tour) return orbitFrom(tour[0], stage);
   const isLevel = ({ axes: [, , forward] }) => Math.abs(dot(forward, up) + 0.25) < 0.35;
   if (cameras.length) return orbitFrom(cameras.find(isLevel) ?? cameras[0], stage);
   const isYUp = Math.abs(up[1]) > 0.9;

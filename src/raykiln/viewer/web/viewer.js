@@ -4,7 +4,7 @@
 //   note      `state` has changed, but not the picture
 //   picture   `shown` is now on the canvas; `detail` is the seconds that it took
 //   sharper   part of it was painted again
-//   still     it is as sharp as it will get
+//   still     it is as sharp as it will get; `detail` is the seconds that this picture took
 //   problem   painting failed; `detail` is the error
 
 import { coverageOf } from "./coverage.js";
@@ -18,8 +18,8 @@ const rgb = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 
 
 export class Viewer extends EventTarget {
   /**
-   * {kind, name, key, summary, stage, source, hasPanorama, warning}, once one is open. `kind` is
-   * tree, splats or run, and `key` tells it from other models.
+   * {kind, name, path, key, summary, stage, source, hasPanorama, warning}, once one is open. `kind`
+   * is tree, splats or run, `path` is its name in a command, and `key` tells it from other models.
    */
   model = null;
   state = {
@@ -56,7 +56,7 @@ export class Viewer extends EventTarget {
         this.#emit("picture", seconds);
       },
       onSharper: () => this.#emit("sharper"),
-      onStill: () => this.#emit("still"),
+      onStill: (seconds) => this.#emit("still", seconds),
       onError: (error) => this.#emit("problem", error),
     });
     this.state = {

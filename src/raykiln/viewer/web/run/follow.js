@@ -11,36 +11,48 @@ import { RunSource } from "./source.js";
 
 const POLL_MILLISECONDS = 1000;
 
-class RunFollower {
-  /** The run's model, which stays the viewer's until a file is opened in its place. */
-  model = null;
+export class RunFollower {
+  #model = null;
   #viewer;
   #status = null;
   #isConnected = true;
 
   constructor(viewer) {
     this.#viewer = viewer;
-    viewer.on("picture sharper", () => this.model === viewer.model && this.#show());
+    viewer.on("picture sharper", () => this.#model === viewer.model && this.#show());
   }
 
-  async poll() {
+  get #isReplaced() {
+    return this.#viewer.model !== null && this.#viewer.model !== this.#model;
+  }
+
+  /** Until a file is opened in the run's place. */
+  async follow() {
+    while (!this.#isReplaced) {
+      await this.#poll();
+      await pause(POLL_MILLISECONDS);
+    }
+  }
+
+  async #poll() {
     let status;
     try {
       status = await fetchStatus();
-      if (status.id !== this.#status?.id && !(await this.#open(status))) return;
+      const isKnown = status.id === this.#status?.id && status.staging_version === this.#status.staging_version;
+      if (!isKnown && !(await this.#open(status))) return;
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
       if (!(error instanceof Unreachable)) await this.#reloadForAFile();
-      if (!this.model) showProblem(error);
-      else if (this.model === this.#viewer.model) this.#disconnect();
+      if (!this.#model) showProblem(error);
+      else if (this.#model === this.#viewer.model) this.#disconnect();
       return;
     }
-    if (this.model !== this.#viewer.model) return;
-    const { source } = this.model;
+    if (this.#model !== this.#viewer.model) return;
+    const { source } = this.#model;
     source.follow(status);
     const hasEnded = this.#status?.training && !status.training;
     if (!this.#isConnected || source.hasLostFrame) this.#viewer.update({});
-    else if (hasEnded || (source.step !== null && source.step !== status.step)) this.#viewer.refresh();
+    else if (hasEnded || (source.shown && source.shown.seconds !== status.seconds)) this.#viewer.refresh();
     source.hasLostFrame = false;
     this.#status = status;
     this.#isConnected = true;
@@ -49,7 +61,8 @@ class RunFollower {
 
   /** Gives whether the server had a model to show. */
   async #open({ id }) {
-    const { name, staging } = await describeScene();
+    const { name, path = name, staging } = await describeScene();
+    if (this.#isReplaced) return false;
     if (!staging) {
       showLoading(name, "Waiting for training to start");
       return false;
@@ -57,10 +70,10 @@ class RunFollower {
     showLoading(name, "Rendering the first picture");
     const stage = stageOf(staging);
     const key = `${name} ${stage.low} ${stage.high}`;
-    const model = { kind: "run", name, key, stage, summary: "Rendered by the server", source: new RunSource(id) };
-    const isSameScene = key === this.model?.key;
-    this.#viewer.open(model, isSameScene ? this.#viewer.state : recall(model, { fromAddress: !this.model }));
-    this.model = model;
+    const model = { kind: "run", name, path, key, stage, summary: "Rendered by the server", source: new RunSource(id) };
+    const isSameScene = key === this.#model?.key || id === this.#status?.id;
+    this.#viewer.open(model, isSameScene ? this.#viewer.state : recall(model, { fromAddress: !this.#model }));
+    this.#model = model;
     this.#status = null;
     return true;
   }
@@ -73,23 +86,14 @@ class RunFollower {
 
   #disconnect() {
     this.#isConnected = false;
-    this.model.source.hangUp();
+    this.#model.source.hangUp();
     this.#show();
   }
 
   #show() {
     if (!this.#status) return;
-    const known = { isConnected: this.#isConnected, pictureStep: this.model.source.step };
+    const known = { isConnected: this.#isConnected, pictureStep: this.#model.source.shown?.step, path: this.#model.path };
     showTraining(this.#status, known);
     showConnection(this.#status, known);
-  }
-}
-
-/** For as long as the run is shown. */
-export async function followRun(viewer) {
-  const follower = new RunFollower(viewer);
-  while (follower.model === viewer.model || !viewer.model) {
-    await follower.poll();
-    await pause(POLL_MILLISECONDS);
   }
 }

@@ -14,8 +14,8 @@ export class RunSource {
   pixelRatio = 1;
   passSeconds = Infinity;
   passGrowth = 6;
-  /** The training step of the latest frame. */
-  step = null;
+  /** {step, seconds} of training, for the model in the latest frame. */
+  shown = null;
   /** Whether a frame was lost on the way, so that the picture must be asked for again. */
   hasLostFrame = false;
   #serverId;
@@ -59,8 +59,9 @@ export class RunSource {
   async #read(response) {
     if (response.headers.get("Server-Id") !== this.#serverId) throw abandoned(); // another run's
     const image = await createImageBitmap(await response.blob());
-    this.step = Number(response.headers.get("Step"));
-    return { image, seconds: Number(response.headers.get("Render-Seconds")) };
+    const header = (name) => Number(response.headers.get(name));
+    this.shown = { step: header("Step"), seconds: header("Train-Seconds") };
+    return { image, seconds: header("Render-Seconds") };
   }
 
   dispose() {

@@ -1,11 +1,13 @@
 // The crop's sliders, its numbers, and the --box that gives it to a command.
 
-import { WORLD_AXES, cropInDataWorld, enclosing, isTurned, uprightAxes, widestCrop } from "../crop.js";
+import { WORLD_AXES, enclosing, isTurned, uprightAxes, widestCrop } from "../crop.js";
 import { subjectBox } from "../stage.js";
-import { clamp } from "../vector.js";
-import { all, element, onClick, onInput, setText } from "./dom.js";
+import { dot } from "../vector.js";
+import { spellCrop } from "../world.js";
+import { all, element, isVisitor, onClick, onInput, setText } from "./dom.js";
 
 const THINNEST_FRACTION = 0.01;
+const DIGITS = 4;
 const ENDS = ["low", "high"];
 
 /** The crop that the panel shows: the viewer's or, where nothing is cropped, the widest. */
@@ -14,18 +16,18 @@ export function shownCrop({ state, model }) {
   return state.crop ?? widestCrop(model.stage, axes);
 }
 
-function formatter({ radius, placement }) {
-  const decimals = clamp(3 - Math.floor(Math.log10(radius * placement.unit)), 0, 20);
-  return (value) => String(Number(value.toFixed(decimals)));
+function namesOf(axes, up) {
+  if (!isTurned(axes) && !isVisitor()) return ["X", "Y", "Z"];
+  const level = ["Width", "Depth", "Height"];
+  return axes.map((axis) => (Math.abs(dot(axis, up)) > 0.9 ? "Height" : level.shift()));
 }
 
 function show(viewer) {
   const { stage } = viewer.model;
   const crop = shownCrop(viewer);
   const widest = widestCrop(stage, crop.axes);
-  const numbers = cropInDataWorld(crop, stage);
-  const format = formatter(stage);
-  const names = isTurned(crop.axes) ? ["Width", "Depth", "Height"] : ["X", "Y", "Z"];
+  const { box, axes } = spellCrop(crop, stage, DIGITS);
+  const names = namesOf(crop.axes, stage.up);
   all(".crop-row").forEach((row, axis) => {
     const span = row.querySelector(".span");
     const fractions = ENDS.map((end) =>
@@ -34,14 +36,12 @@ function show(viewer) {
     ENDS.forEach((end, at) => {
       span.children[at].value = fractions[at];
       span.style.setProperty(`--${end}`, span.children[at].value);
-      row.querySelectorAll("output")[at].textContent = format(numbers[end][axis]);
+      row.querySelectorAll("output")[at].textContent = box[3 * at + axis];
     });
     // Where the handles meet, the one that has room to move must lie on top.
     span.classList.toggle("low-on-top", fractions[0] + fractions[1] > 1);
   });
-  const box = enclosing([numbers], WORLD_AXES);
-  setText("crop-box", `--box ${[...box.low, ...box.high].map(format).join(" ")}`);
-  element("crop-enclosed").hidden = !isTurned(crop.axes);
+  setText("crop-box", ["--box", ...box, ...(axes ? ["--box-axes", ...axes] : [])].join(" "));
   element("crop-upright").checked = isTurned(crop.axes);
 }
 

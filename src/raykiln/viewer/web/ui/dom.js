@@ -3,6 +3,9 @@
 export const element = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 
+/** Whether this is the page that is one file, which is made for people who do not use raykiln. */
+export const isVisitor = () => document.body.classList.contains("visitor");
+
 export function setText(id, text) {
   if (element(id).textContent !== text) element(id).textContent = text;
 }

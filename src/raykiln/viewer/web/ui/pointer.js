@@ -2,18 +2,22 @@
 
 import { turnWithin, zoomWithin } from "../coverage.js";
 import { pan } from "../orbit.js";
+import { add, scale } from "../vector.js";
+import { glide } from "./flourishes.js";
 
 const RADIANS_PER_SIDE = 1.2 * Math.PI;
 const ZOOM_PER_WHEEL_UNIT = [0.0015, 0.04, 0.5]; // by deltaMode: pixels, lines, pages
+const FLICK_MILLISECONDS = 90;
 
 export function attachPointer(viewer) {
   const { canvas } = viewer;
   const pointers = new Map();
+  let turns = []; // the latest ones: {time, angles}
   const side = () => Math.min(canvas.clientWidth, canvas.clientHeight);
   const place = (event) => [event.clientX / side(), event.clientY / side()];
   const gap = (a, b) => Math.max(Math.hypot(a[0] - b[0], a[1] - b[1]), 0.01);
-  const zoomBy = (factor) =>
-    viewer.move((orbit, { radius }) => zoomWithin(orbit, factor, radius, viewer.coverage));
+  const zoomBy = (factor) => viewer.move((orbit, stage) => zoomWithin(orbit, factor, stage, viewer.coverage));
+  const turnsBefore = ({ timeStamp }) => turns.filter(({ time }) => time > timeStamp - FLICK_MILLISECONDS);
 
   canvas.addEventListener("pointerdown", (event) => {
     canvas.setPointerCapture(event.pointerId);
@@ -34,8 +38,16 @@ export function attachPointer(viewer) {
     } else if (event.buttons > 1 || event.shiftKey) {
       viewer.move((orbit) => pan(orbit, x, y));
     } else {
-      viewer.move((orbit) => turnWithin(orbit, -x * RADIANS_PER_SIDE, y * RADIANS_PER_SIDE, viewer.coverage));
+      const angles = [-x * RADIANS_PER_SIDE, y * RADIANS_PER_SIDE];
+      viewer.move((orbit) => turnWithin(orbit, ...angles, viewer.coverage));
+      turns = [...turnsBefore(event), { time: event.timeStamp, angles }];
     }
+  });
+
+  canvas.addEventListener("pointerup", (event) => {
+    const flick = turnsBefore(event).map(({ angles }) => angles);
+    if (event.pointerType !== "touch" || flick.length < 2) return;
+    glide(viewer, scale(flick.reduce(add), 1000 / FLICK_MILLISECONDS));
   });
 
   for (const name of ["pointerup", "pointercancel"]) {

@@ -2,12 +2,11 @@
 // <body data-state> is one of loading, moving, sharpening, still and problem.
 
 import { Problem } from "../problem.js";
-import { element, onClick, setText } from "./dom.js";
+import { element, isVisitor, onClick, setText } from "./dom.js";
 
 const HINT_MILLISECONDS = 5000;
 
 const setState = (state) => (document.body.dataset.state = state);
-const isVisitor = () => document.body.classList.contains("visitor");
 const isPublished = () => document.body.classList.contains("published");
 
 /** With no `fraction`, the bar only shows that something is under way. */
@@ -46,16 +45,16 @@ export function showHint(text) {
   hintTimer = setTimeout(hideHint, HINT_MILLISECONDS);
 }
 
-function greet({ warning }) {
-  const zoom = matchMedia("(pointer: coarse)").matches ? "pinch" : "scroll";
-  if (isVisitor()) showHint(`Drag to look around, ${zoom} to zoom`);
+function greet({ warning, stage }) {
+  const gesture = matchMedia("(pointer: coarse)").matches ? "pinch" : "scroll";
+  if (isVisitor()) showHint(`Drag to look around, ${gesture} to ${stage.tour ? "walk" : "zoom"}`);
   else if (warning) showHint(warning);
 }
 
 export function attachStatus(viewer) {
   onClick("dismiss", () => (element("problem").hidden = true));
   onClick("reload", () => location.reload());
-  viewer.canvas.addEventListener("pointerdown", hideHint);
+  addEventListener("pointerdown", hideHint);
   viewer.on("problem", ({ detail }) => {
     viewer.note({ isPlaying: false }); // or the problem would come back at every frame
     showProblem(detail, viewer.shown !== null);

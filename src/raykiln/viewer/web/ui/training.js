@@ -1,5 +1,6 @@
 // The card of a run: its progress and its PSNR curve.
 
+import { shellWord } from "../problem.js";
 import { clearedContext, element, setText } from "./dom.js";
 
 const LINE_COLOUR = "#ff8a3d";
@@ -43,11 +44,12 @@ function drawCurve(canvas, curve) {
 
 const spell = (count) => count.toLocaleString("en");
 
-function headline({ state, fraction, ending }, isConnected) {
+function headline({ state, step, fraction, ending }, isConnected) {
   if (state === "finished") return "Trained";
   // A checkpoint that is unfinished may belong to a trainer that is still at work elsewhere.
   if (state === "stopped") return `${ending ? "Stopped" : "Unfinished,"} at ${Math.floor(100 * fraction)}%`;
-  return isConnected ? "Training" : "No answer";
+  if (!isConnected) return "No answer";
+  return step ? "Training" : "Seeding";
 }
 
 /** `status` is as in status.json, or null for a model that is no run. */
@@ -61,18 +63,18 @@ export function showTraining(status, { isConnected = true, pictureStep = null } 
   element("training-progress").hidden = !training;
   element("training-progress").value = fraction;
   setText("training-state", headline(status, isConnected));
-  setText("training-detail", `${spell(step)} steps · ${formatTime(seconds)}`);
+  setText("training-detail", step ? `${spell(step)} steps · ${formatTime(seconds)}` : formatTime(seconds));
   const isBehind = pictureStep !== null && pictureStep !== step;
   element("picture-step").hidden = !isBehind && !(training && pictureStep !== null);
-  setText("picture-step", `The picture is of step ${spell(pictureStep ?? step)}`);
+  setText("picture-step", `The picture is of ${pictureStep ? `step ${spell(pictureStep)}` : "a first, rough model"}`);
   setText("psnr", curve.length ? `${curve.at(-1)[1].toFixed(1)} dB` : "–");
   element("curve").hidden = !curve.length;
   if (curve.length) drawCurve(element("curve"), curve);
 }
 
 /** A trainer serves the page only for as long as it trains, and says so before it leaves. */
-export function showConnection({ ending }, { isConnected }) {
+export function showConnection({ ending, step }, { isConnected, path }) {
   element("connection").hidden = isConnected;
-  const left = "Training is over, and its server has left. Open the run with raykiln view.";
+  const left = `Training is over, and its server has left.${step ? ` To look again: raykiln view ${shellWord(path)}` : ""}`;
   setText("connection", ending ? left : "The server does not answer. Trying again…");
 }
