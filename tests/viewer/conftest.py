@@ -9,7 +9,7 @@ from raykiln.viewer.server import serving
 from raykiln.viewer.site import tree_site
 from raykiln.viewer.splat_site import splat_site
 from tests.trees import make_tree
-from tests.viewer.pages import OFFLINE_FLAGS, SMALL, Page
+from tests.viewer.pages import FLAGS, SMALL, Page
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +19,7 @@ def browser():
         pytest.skip("there is no chromium on the PATH")
     playwright = pytest.importorskip("playwright.sync_api")
     with playwright.sync_playwright() as driver:
-        yield (chromium := driver.chromium.launch(executable_path=program, args=OFFLINE_FLAGS))
+        yield (chromium := driver.chromium.launch(executable_path=program, args=FLAGS))
         chromium.close()
 
 

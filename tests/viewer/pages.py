@@ -17,10 +17,11 @@ from raykiln.geometry.camera import Camera
 
 SMALL = (72, 56)
 """Quick to render in software, and too small for the toolbar."""
-ROOMY = (420, 400)
-OFFLINE_FLAGS = [
+ROOMY = (340, 400)
+FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu-rasterization",  # with no GPU, it only makes the controls slow to draw
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
@@ -41,6 +42,13 @@ _SETTLE = """() => new Promise((done) => {
   realTimeout(() => done(dataset.state), 40000);
   check();
 })"""
+_REPLACE = """() => {
+  const [owner, name] = [%s, "%s"];
+  const real = owner[name];
+  const set = (value) => void Object.defineProperty(owner, name, { value, configurable: true });
+  window.restore = () => set(real);
+  set(%s);
+}"""
 _DROP = """([name, content]) => {
   const dataTransfer = new DataTransfer();
   dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
@@ -84,7 +92,7 @@ def file_server(folder, handler=SimpleHTTPRequestHandler):
 class Page:
     def __init__(self, profile, url, size, script=""):
         self.tab = profile.new_page()
-        self.resize(size)
+        self.tab.set_viewport_size({"width": size[0], "height": size[1]})
         self.tab.set_default_timeout(40_000)
         self.complaints = []
         own = url.partition("#")[0], "blob:", "data:"
@@ -96,7 +104,27 @@ class Page:
 
     def resize(self, size):
         self.tab.set_viewport_size({"width": size[0], "height": size[1]})
+        self.tab.evaluate("new Promise(requestAnimationFrame)")
         return self
+
+    @contextmanager
+    def sized(self, size):
+        try:
+            yield self.resize(size).still()
+        finally:
+            self.resize(SMALL).still()
+
+    @contextmanager
+    def replacing(self, owner, name, value):
+        """Replace a property in the page for a while. In `value`, the former one is `real`."""
+        self.tab.evaluate(_REPLACE % (owner, name, value))
+        try:
+            yield self
+        finally:
+            self.tab.evaluate("restore()")
+
+    def with_a_slow_gpu(self):
+        return self.replacing("performance", "now", "((now) => () => (now += 500))(0)")
 
     def _settle(self):
         return self.tab.evaluate(_SETTLE)

@@ -118,13 +118,14 @@ def test_keyframes_are_read_back_as_the_same_cameras(page, tmp_path):
         assert read.position == pytest.approx(eye)
 
 
-def test_the_toolbar_fits_and_opens_one_panel_at_a_time(visit, serve, tree_file):
-    page = visit(serve(tree_file("empty")), ROOMY).still()
-    assert page.text("frame-rate").endswith(" fps")
-    for panel in ("crop", "path", "scene", "help"):
-        page.tab.click(f"[aria-controls={panel}-panel]")
-        box = page.tab.locator(".panel:visible").bounding_box()
-        assert min(box["x"], box["y"], ROOMY[0] - box["x"] - box["width"]) >= 0
+def test_the_toolbar_fits_and_opens_one_panel_at_a_time(page):
+    with page.sized(ROOMY):
+        assert page.text("frame-rate").endswith(" fps")
+        for panel in ("crop", "path", "scene", "help"):
+            page.tab.click(f"[aria-controls={panel}-panel]")
+            box = page.tab.locator(".panel:visible").bounding_box()
+            assert min(box["x"], box["y"], ROOMY[0] - box["x"] - box["width"]) >= 0
+        page.tab.keyboard.press("Escape")
 
 
 def test_an_exported_site_works_under_a_sub_path(visit, page, tree_file, tmp_path):

@@ -103,7 +103,8 @@ def test_the_page_follows_seeding_and_notices_a_server_that_hangs(visit, tmp_pat
         state.progress = progress(30, 25.0)
         wait_for_text(page, "crop-to-subject", "To the subject")
         wait_for_text(page, "picture-step", "step 30")
-        assert decibels(page.picture(), seeded.render(camera()).to_uint8()) > 45
+        picture = page.picture()  # which may be small, to spare the training
+        assert decibels(picture, seeded.render(camera(picture.shape[1::-1])).to_uint8()) > 45
 
         page.tab.evaluate(HANG)
         page.press("#turntable")

@@ -7,7 +7,7 @@ import pytest
 
 from raykiln.splats.formats import write_splats
 from raykiln.viewer.site import export_site, tree_site
-from tests.viewer.pages import address, file_server
+from tests.viewer.pages import file_server
 from tests.viewer.splat_scenes import visible_scene
 
 
@@ -77,37 +77,34 @@ def test_the_open_tree_outlives_a_bad_drop(shared_page, tree_file, tmp_path):
     assert (shared_page.press("#dismiss").go().picture() == before).all()
 
 
-def test_names_stay_text(visit, serve, tree_file):
+def test_names_stay_text(shared_page, tree_file):
     name = "<img src=x> & 'it'.npz"
-    page = visit(
-        serve(tree_file()),
-        script="Object.defineProperty(navigator, 'deviceMemory', {value: 0.001})",
-    )
-    assert page.still().drop(tree_file(), name).still().text("name") == name
-    assert f"{name} is too large" in page.drop(tree_file("retained"), name).problem()
+    with shared_page.replacing("navigator", "deviceMemory", "0.001") as page:
+        assert page.drop(tree_file(), name).still().text("name") == name
+        assert f"{name} is too large" in page.drop(tree_file("retained"), name).problem()
     assert page.text("problem-command").startswith(
         r"raykiln compress '<img src=x> & '\''it'\''.npz' "
     )
 
 
-def test_a_browser_without_webgl2_is_told(visit, serve, tree_file):
-    script = """const real = HTMLCanvasElement.prototype.getContext;
-    HTMLCanvasElement.prototype.getContext = function (kind, options) {
+def test_a_browser_without_webgl2_is_told(shared_page, tree_file):
+    without = """function (kind, options) {
       return kind === "webgl2" ? null : real.call(this, kind, options);
-    };"""
-    assert "no WebGL2" in visit(serve(tree_file()), script=script).problem()
+    }"""
+    with shared_page.replacing("HTMLCanvasElement.prototype", "getContext", without) as page:
+        assert "no WebGL2" in page.drop(tree_file()).problem()
 
 
 @pytest.mark.parametrize("kind", ["tree", "splats"])
-def test_a_lost_context_is_told_and_recovers(visit, serve, tree_file, tmp_path, kind):
+def test_a_lost_context_is_told_and_recovers(shared_page, tree_file, tmp_path, kind):
     write_splats(splats := tmp_path / "scene.ply", visible_scene(40))
-    script = """const real = WebGL2RenderingContext.prototype.drawArrays;
-    WebGL2RenderingContext.prototype.drawArrays = function (...values) {
+    spy = """function (...values) {
       window.loser = this.getExtension("WEBGL_lose_context");
       real.apply(this, values);
-    };"""
-    page = visit(serve(tree_file() if kind == "tree" else splats) + address(), script=script)
-    before = page.still().slide("Highest X", 0.5).press("#add-keyframe").picture()
+    }"""
+    with shared_page.replacing("WebGL2RenderingContext.prototype", "drawArrays", spy) as page:
+        page.show(tree_file() if kind == "tree" else splats).still()
+    before = page.slide("Highest X", 0.5).press("#add-keyframe").picture()
     page.tab.evaluate("loser.loseContext()")
     assert "context was lost" in page.problem()
     page.tab.evaluate("loser.restoreContext()")

@@ -11,7 +11,7 @@ import torch
 from raykiln.geometry.harmonics import CONSTANT_TERM
 from raykiln.splats.formats import encode_splats, read_splats, write_splats
 from raykiln.viewer.frames import FrameRequest, encode_frame
-from tests.viewer.pages import EYE, address, camera, decibels, decode
+from tests.viewer.pages import EYE, camera, decibels, decode
 from tests.viewer.splat_scenes import renderer_of, visible_scene
 
 
@@ -103,12 +103,13 @@ def test_an_upright_crop_and_the_background_match_and_are_shared(shared_page, tm
     assert decibels(page.visit_hash(shared).picture(), expected) > 50
 
 
-def test_a_picture_painted_in_strips_has_no_seams(visit, serve, tmp_path):
+def test_a_picture_painted_in_strips_has_no_seams(shared_page, tmp_path):
     write_splats(path := tmp_path / "scene.ply", scene := visible_scene(60))
-    size, view = (280, 210), {"eye": (1.3, -0.9, 0.6)}
-    slow_gpu = "let now = 0; performance.now = () => (now += 500);"
-    page = visit(serve(path) + address(**view), size, slow_gpu)
-    assert decibels(page.picture(), renderer_of(scene).render(camera(size, **view)).to_uint8()) > 50
+    size = 280, 210
+    view = {"eye": (1.3, -0.9, 0.6)}
+    with shared_page.sized(size), shared_page.with_a_slow_gpu() as page:
+        picture = page.show(path, **view).picture()
+    assert decibels(picture, renderer_of(scene).render(camera(size, **view)).to_uint8()) > 50
 
 
 def _whole(suffix):

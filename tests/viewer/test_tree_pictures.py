@@ -12,13 +12,14 @@ from raykiln.octree.renderer import open_octree
 from raykiln.runtime.devices import choose_compute
 from raykiln.viewer.frames import FrameRequest, encode_frame
 from tests.trees import KINDS, ball_tree, make_tree
-from tests.viewer.pages import EYE, SMALL, TARGET, address, camera, decibels, decode
+from tests.viewer.pages import EYE, SMALL, TARGET, camera, decibels, decode
 
-SMALL_TEXTURES = """
-const real = WebGL2RenderingContext.prototype.getParameter;
-WebGL2RenderingContext.prototype.getParameter = function (name) {
-  return name === this.MAX_TEXTURE_SIZE ? %d : real.call(this, name);
-};"""
+
+def with_small_textures(page, side):
+    small = f"""function (name) {{
+      return name === this.MAX_TEXTURE_SIZE ? {side} : real.call(this, name);
+    }}"""
+    return page.replacing("WebGL2RenderingContext.prototype", "getParameter", small)
 
 
 def rendered(path, view=None):
@@ -66,23 +67,24 @@ def test_a_file_by_svox_matches(shared_page, real_data):
 
 
 @pytest.mark.parametrize(("kind", "side"), [("SH25", 8), ("retained", 32)])
-def test_a_tree_larger_than_a_texture_matches(visit, serve, tree_file, kind, side):
+def test_a_tree_larger_than_a_texture_matches(shared_page, tree_file, kind, side):
     assert make_tree(kind).leaf_count > side * side
-    page = visit(serve(tree_file(kind)) + address(), script=SMALL_TEXTURES % side)
-    assert decibels(page.picture(), rendered(tree_file(kind)).to_uint8()) > 45
+    with with_small_textures(shared_page, side) as page:
+        picture = page.show(tree_file(kind)).picture()
+    assert decibels(picture, rendered(tree_file(kind)).to_uint8()) > 45
 
 
-def test_a_tree_that_cannot_fit_names_the_command(visit, serve, tree_file):
-    page = visit(serve(tree_file("retained")), script=SMALL_TEXTURES % 8)
-    assert "too large" in page.problem()
+def test_a_tree_that_cannot_fit_names_the_command(shared_page, tree_file):
+    with with_small_textures(shared_page, 8) as page:
+        assert "too large" in page.drop(tree_file("retained")).problem()
     assert page.text("problem-command").startswith("raykiln compress retained.npz --out ")
 
 
-def test_a_picture_painted_in_strips_has_no_seams(visit, serve, tree_file):
+def test_a_picture_painted_in_strips_has_no_seams(shared_page, tree_file):
     size = 250, 190
-    slow_gpu = "let now = 0; performance.now = () => (now += 500);"
-    page = visit(serve(tree_file()) + address(), size, slow_gpu)
-    assert decibels(page.picture(), rendered(tree_file(), camera(size)).to_uint8()) > 45
+    with shared_page.sized(size), shared_page.with_a_slow_gpu() as page:
+        picture = page.show(tree_file()).picture()
+    assert decibels(picture, rendered(tree_file(), camera(size)).to_uint8()) > 45
 
 
 def _legacy(arrays):

@@ -51,6 +51,7 @@ export class RunFollower {
     const { source } = this.#model;
     source.follow(status);
     const hasEnded = this.#status?.training && !status.training;
+    if (!this.#isConnected) source.hangUp(); // what was asked in the meantime may never be answered
     if (!this.#isConnected || source.hasLostFrame) this.#viewer.update({});
     else if (hasEnded || (source.shown && source.shown.seconds !== status.seconds)) this.#viewer.refresh();
     source.hasLostFrame = false;
