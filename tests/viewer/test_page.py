@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from raykiln.splats.formats import encode_splats
+from raykiln.splats.formats import decode_splats, encode_splats
 from raykiln.viewer import coarse
 from raykiln.viewer.page import page_bytes
+from raykiln.viewer.poster import poster_of
 from tests.viewer.pages import SMALL, address, camera, decibels, decode
 from tests.viewer.splat_scenes import renderer_of, visible_scene
 
@@ -69,6 +70,13 @@ def test_it_holds_a_still_picture_and_its_title_for_where_no_script_runs(page_fi
     scene = visible_scene()
     assert decibels(poster, renderer_of(scene).render(scene.scene_info.cameras[2]).to_uint8()) > 25
     assert f">{html.escape(TITLE)}</h1>" in text
+
+
+def test_a_file_with_no_cameras_gets_a_still_picture_too():
+    scene = decode_splats(encode_splats(visible_scene(), ".splat"), "scene.splat")
+    poster = poster_of(scene, 0)
+    assert decode(poster.webp).std() > 20
+    assert poster.surround == "#ffffff"
 
 
 def test_a_quick_device_sways_the_first_view_and_brings_it_back(visit, page_file, touch_profile):

@@ -8,6 +8,7 @@ from PIL import Image
 
 from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
+from raykiln.geometry.turntable import turntable
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import choose_compute
 from raykiln.splats.gaussians import SplatScene
@@ -39,5 +40,5 @@ def poster_of(scene: SplatScene, file_bytes: int) -> Poster:
 def _camera_of(scene_info: SceneInfo) -> Camera:
     cameras = scene_info.cameras
     if not cameras:
-        return paths.orbit((), scene_info.bounds, scene_info.up, 1)[0]
+        return turntable((), scene_info.bounds, scene_info.up, 1)[0]
     return cameras[paths.best_photo(cameras, scene_info.bounds, scene_info.subject)]
