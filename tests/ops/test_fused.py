@@ -7,9 +7,10 @@ import torch
 from hypothesis import given, settings
 
 from raykiln.geometry.camera import Rays
-from raykiln.ops.fused import Batch
+from raykiln.ops.fused import BY_DIRECTION, BY_LOG_GAIN, BY_ORIGIN, Batch
 from raykiln.ops.reference import hashgrid
 from raykiln.runtime.devices import Compute
+from raykiln.sampling.rig import Rig
 from tests.grids import HEADS, random_batch, random_model
 from tests.ops.parity import assert_near, assert_near_in_half, seeds, spoil
 
@@ -108,3 +109,18 @@ def test_any_batch_and_any_weights_are_safe(compute, head, seed):
     gradients = model.gradients(batch)
     model.apply_gradients(gradients, 1, 0.0)
     assert len(gradients.errors) == len(model.trace(batch.rays).opacity) == count
+
+
+@pytest.mark.parametrize(("unbounded", "levels"), [(False, 4), (True, 4), (True, 2)])
+def test_the_rays_gradients_agree(compute, unbounded, levels):
+    if compute.backend == "cuda":
+        pytest.skip("the Triton kernels leave the rays' gradients to autograd")
+    batch = random_batch(150)
+    found = []
+    for model in random_model("mlp", unbounded, compute), random_model("mlp", unbounded):
+        model.rig = Rig(model.scene_info.cameras, model.scene_info.bounds, "all", {})
+        model.field.ray_levels = levels
+        found.append(model.gradients(batch.to(model.compute.device)).by_ray)
+    for columns in BY_ORIGIN, BY_DIRECTION, BY_LOG_GAIN:
+        assert found[1][:, columns].any(1).sum() > 75
+        assert_agrees(found[0][:, columns], found[1][:, columns], compute)

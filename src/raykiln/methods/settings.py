@@ -1,8 +1,9 @@
 """Flags that several methods take. Each method's settings inherit the ones that apply to it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from raykiln.settings.values import require_range
+from raykiln.settings.values import require_choices, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +32,17 @@ class HarmonicsSettings(MethodSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range(self, "sh_degree", 0, 4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefineSettings(MethodSettings):
+    refine: Literal["none", "cameras", "exposure", "all"] = "none"
+    """Also learn each photo's pose and the focal length, or its exposure and white balance."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choices(self)
+
+    @property
+    def moves_cameras(self) -> bool:
+        return self.refine in ("cameras", "all")

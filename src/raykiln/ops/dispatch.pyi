@@ -110,6 +110,7 @@ class _FastPath(Protocol):
         cutoffs: Cutoffs,
         loss: Loss,
         backward_fraction: float,
+        ray_levels: int | None,
         /,
     ) -> Gradients: ...
 

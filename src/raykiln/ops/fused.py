@@ -27,6 +27,14 @@ HEAD_TERMS = 16
 UNIFORM_FRACTION = 0.25
 """Of the samples drawn for the backward pass, this fraction is drawn whatever their gradient."""
 
+# A row of `Gradients.by_ray`.
+BY_ORIGIN = slice(0, 3)
+BY_DIRECTION = slice(3, 6)
+"""Through where the samples are, and not through the colour's dependence on the direction."""
+BY_LOG_GAIN = slice(6, 9)
+"""By the logarithm of a factor on each channel of the colour that the ray gathered."""
+RAY_GRADIENTS = 9
+
 
 @dataclass(frozen=True)
 class FusedField:
@@ -117,6 +125,8 @@ class Gradients(NamedTuple):
     """(R,): each ray's mean squared colour error."""
     samples: Tensor
     """(): how many samples were composited."""
+    by_ray: Tensor | None = None
+    """(R, 9), if it was asked for."""
 
 
 class FastPath:
@@ -140,10 +150,12 @@ class FastPath:
         cutoffs: Cutoffs,
         loss: Loss,
         backward_fraction: float,
+        ray_levels: int | None = None,
     ) -> Gradients:
         """With `backward_fraction` under 1, about that much of the samples is backpropagated.
 
         They are drawn by the size of their gradients, and reweighted, so the result is unbiased.
+        `ray_levels` asks for the rays' gradients, through that many of the grid's coarsest levels.
         """
         check_rays(batch.rays, batch.jitter, spans)
         count = len(spans)
@@ -152,5 +164,5 @@ class FastPath:
         check("backgrounds", batch.backgrounds, (count, 3))
         check("weights", batch.weights, (count,))
         return self._twin.gradients(
-            batch, spans, march_grid, cutoffs, loss, float(backward_fraction)
+            batch, spans, march_grid, cutoffs, loss, float(backward_fraction), ray_levels
         )

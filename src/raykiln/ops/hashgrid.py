@@ -71,25 +71,37 @@ class GridLayout:
         return int(self.rows[:, 5].sum())
 
 
-def hash_encode(points: Tensor, table: Tensor, layout: GridLayout, backend: Backend) -> Tensor:
+def hash_encode(
+    points: Tensor, table: Tensor, layout: GridLayout, backend: Backend, point_levels: int = 16
+) -> Tensor:
     """Features (N, levels·4) at `points` (N, 3), from `table` (entries, 4).
 
-    Points are clamped to the unit cube, and NaN counts as 0. Only the table has a gradient.
+    Points are clamped to the unit cube, and NaN counts as 0. Their own gradient comes through the
+    coarsest `point_levels` levels alone.
     """
     check("points", points, (None, 3))
     check("table", table, (layout.entries, FEATURES))
-    return _Encode.apply(points, table, layout, twin(backend, "hashgrid"))
+    return _Encode.apply(points, table, layout, twin(backend, "hashgrid"), point_levels)
 
 
 class _Encode(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, points: Tensor, table: Tensor, layout: GridLayout, op: Any) -> Tensor:
-        context.save_for_backward(points)
+    def forward(
+        context: Any, points: Tensor, table: Tensor, layout: GridLayout, op: Any, point_levels: int
+    ) -> Tensor:
+        context.save_for_backward(points, table)
+        context.point_levels = point_levels
         context.layout = layout
         context.op = op
         return op.forward(points, table, layout)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, None, None]:
-        (points,) = context.saved_tensors
-        return None, context.op.backward(points, gradient.contiguous(), context.layout), None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        points, table = context.saved_tensors
+        layout = context.layout
+        by_points = None
+        if context.needs_input_grad[0]:
+            coarse = gradient[:, : context.point_levels * FEATURES]
+            by_points = twin("reference", "hashgrid").point_gradients(points, table, coarse, layout)
+        by_table = context.op.backward(points, gradient.contiguous(), layout)
+        return by_points, by_table, None, None, None

@@ -4,6 +4,7 @@ Pixels that are all in memory are copied to the model's device once, and drawn t
 not keep up with a GPU.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from raykiln.data.pixels import IGNORED_WORD, PixelStore
 from raykiln.data.tiles import TILE, Tiles
 from raykiln.geometry.bounds import Vector
-from raykiln.geometry.camera import CameraStack
+from raykiln.geometry.camera import Camera, CameraStack
 from raykiln.ops.draw import cast_rays, choose_tiles, pick_pixels
 from raykiln.ops.fused import Batch
 from raykiln.runtime.devices import Compute
@@ -68,6 +69,10 @@ class RaySampler:
     @property
     def is_on_host(self) -> bool:
         return self._device == _HOST
+
+    def aim(self, cameras: Sequence[Camera]) -> None:
+        """Cast rays from these in place of the frames' own."""
+        self._cameras = CameraStack(cameras, self._device)
 
     def pooled_errors(self) -> Tensor:
         """`errors`, with what other ranks know of their own tiles."""

@@ -13,9 +13,11 @@ from raykiln.errors import Interrupted, RaykilnError
 from raykiln.geometry.camera import Camera
 from raykiln.methods.job import Job
 from raykiln.methods.registry import Guide, entry_of
+from raykiln.methods.settings import RefineSettings
 from raykiln.protocols import Method, Renderer
 from raykiln.runtime.progress import Bar
 from raykiln.runtime.signals import deferred_signals
+from raykiln.sampling.rig import given_cameras
 from raykiln.training.callbacks import show_on
 from raykiln.training.loop import Callback, Progress, Trainer
 from raykiln.training.saved import RunDefinition, SavedRun, from_leader
@@ -74,7 +76,7 @@ def _trainer(job: Job, saved: SavedRun, sampler: Any) -> Trainer:
 
 def has_same_views(job: Job, saved: SavedRun) -> bool:
     now = job.scene_info.cameras
-    then = saved.state.scene_info.cameras
+    then = given_cameras(saved.state)
     return len(now) == len(then) and all(map(Camera.is_like, now, then))
 
 
@@ -94,6 +96,8 @@ def _train_guide(job: Job, guide: Guide, path: Path, watchers: Sequence[Callback
             watcher(method, dataclasses.replace(progress, step=0, fraction=0.0))
 
     settings = guide.settings or entry_of(guide.kind).settings()
+    if isinstance(settings, RefineSettings) and isinstance(job.settings, RefineSettings):
+        settings = dataclasses.replace(settings, refine=job.settings.refine)
     guide_job = dataclasses.replace(job, settings=settings, budget=guide.budget(job.budget))
     with ExitStack() as stack:
         trainer = begin(guide_job, RunDefinition(guide.kind, {}), path, stack, watchers)

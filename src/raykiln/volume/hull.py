@@ -14,6 +14,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector, cross_box, expand
 from raykiln.geometry.camera import Camera, CameraStack
 from raykiln.runtime.threads import run_ranges
+from raykiln.volume.tangency import disagreement
 
 _COARSE = 32
 """Cubes are carved at about this resolution first, then only their survivors are split."""
@@ -38,10 +39,16 @@ def _in_picture(camera: Camera, x: Tensor, y: Tensor) -> Tensor:
 
 
 class Silhouettes:
-    def __init__(self, store: PixelStore) -> None:
+    def __init__(self, store: PixelStore, poses_are_rough: bool = False) -> None:
+        """Silhouettes from rough poses would carve the subject itself, so they are grown."""
         count = len(store.frames)
         numbers = np.linspace(0, count - 1, min(count, _MOST_VIEWS)).round().astype(int)
-        self._views = [(store.frames[n].camera, _gaps(store.alpha_mask(n))) for n in numbers]
+        masks = [(store.frames[n].camera, store.alpha_mask(n)) for n in numbers]
+        self._views = [(camera, _gaps(mask)) for camera, mask in masks]
+        self._grown = self._views
+        if poses_are_rough:
+            angle = disagreement(masks)
+            self._grown = [(camera, _gaps(mask, angle * camera.fx)) for camera, mask in masks]
 
     def carve(self, bounds: Bounds, resolution: int) -> Tensor:
         """A cube over the bounds: the share of the views that see each cell, or 0 if one of them
@@ -67,7 +74,7 @@ class Silhouettes:
 
     def _witness(self, points: Tensor, radius: float) -> Tensor:
         views, clearance = torch.zeros(2, len(points))
-        for camera, gaps in self._views:
+        for camera, gaps in self._grown:
             x, y, depth = camera.project(points)
             seen = _in_picture(camera, x, y)
             tile = (y / TILE).int() * gaps.shape[1] + (x / TILE).int()
@@ -91,14 +98,14 @@ class Silhouettes:
         return True
 
 
-def _gaps(covered: np.ndarray) -> Tensor:
-    """For each tile, the least number of pixels between it and the subject."""
+def _gaps(covered: np.ndarray, margin: float = 0.0) -> Tensor:
+    """For each tile, the least number of pixels between it and the subject, less `margin`."""
     grown = torch.from_numpy(covered)[None].float()
     gaps = 1 - grown
-    for _ in range(12):
+    for _ in range(12 + int(margin / TILE)):
         grown = torch.nn.functional.max_pool2d(grown, 3, stride=1, padding=1)
         gaps += TILE * (1 - grown)
-    return gaps[0]
+    return (gaps[0] - margin).clamp_min(0)
 
 
 def fit_bounds(silhouettes: Silhouettes, bounds: Bounds) -> Bounds | None:
@@ -131,11 +138,11 @@ class Hull(NamedTuple):
     """The box round it."""
 
 
-def find_hull(store: PixelStore, bounds: Bounds) -> Hull | None:
+def find_hull(store: PixelStore, bounds: Bounds, poses_are_rough: bool = False) -> Hull | None:
     """None unless the images have silhouettes that enclose a subject."""
     if not store.has_alpha:
         return None
-    silhouettes = Silhouettes(store)
+    silhouettes = Silhouettes(store, poses_are_rough)
     fitted = fit_bounds(silhouettes, bounds)
     return Hull(silhouettes, fitted) if fitted else None
 

@@ -50,6 +50,10 @@ class Shaded(NamedTuple):
         return sums.index_add(0, self.owners, self.weights[:, None] * values)
 
 
+def _fixed(rays: Rays) -> Rays:
+    return Rays(rays.origins.detach(), rays.directions.detach())
+
+
 class MarchedModel(TrainableModel):
     ray_count: Tensor
     centre: Tensor
@@ -60,6 +64,7 @@ class MarchedModel(TrainableModel):
     ) -> None:
         super().__init__(field, scene_info, compute)
         self.recipe = recipe
+        self.steps_per_round = recipe.learning.steps_per_round
         self.distortion = recipe.learning.distortion
         self.occupancy = Occupancy(recipe.marching, scene_info.bounds, cells)
         first_rays = max(recipe.learning.batch // 128, _FEWEST_RAYS)
@@ -148,12 +153,17 @@ class MarchedModel(TrainableModel):
         # Summing each sample's lead over the background also accounts for the light left over.
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
         errors = seen - batch.targets
+        gains = None
+        if self.rig:
+            gains = torch.ones_like(seen, requires_grad=True)
+            errors = errors + (gains - 1) * shaded.sum(shaded.colours.detach()).detach()
         loss = losses.huber(errors, learning.huber)
         if self.distortion:
             offsets, steps = shaded.samples
             spread = losses.distortion(shaded.weights, steps, shaded.owners, offsets)
             loss = loss + self.distortion / self.training_plan.march_grid.steps * spread
-        return BatchLoss((loss * batch.weights).sum(), errors.square().mean(1), len(shaded.t))
+        total = (loss * batch.weights).sum()
+        return BatchLoss(total, errors.square().mean(1), len(shaded.t), gains)
 
     def _shade(
         self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, plan: MarchPlan
@@ -161,7 +171,7 @@ class MarchedModel(TrainableModel):
         """Density is found twice: without a graph for all samples, then for the visible ones."""
         backend, stop = self.compute.backend, plan.cutoffs.transmittance
         local_spans = spans / self.radius
-        samples = march(self._local(rays), jitter, local_spans, plan.march_grid, backend)
+        samples = march(self._local(_fixed(rays)), jitter, local_spans, plan.march_grid, backend)
         with torch.no_grad():
             alphas, *_ = self._alphas(rays, jitter, samples, plan.march_grid)
             alphas = torch.where(alphas < plan.cutoffs.alpha, 0, alphas)
@@ -169,7 +179,7 @@ class MarchedModel(TrainableModel):
         samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
         alphas, features, owners, t = self._alphas(rays, jitter, samples, plan.march_grid)
         frame = None if frames is None else frames[owners]
-        colours = self.field.colour(features, rays.directions[owners], frame)
+        colours = self.field.colour(features, rays.directions.detach()[owners], frame)
         if self.recipe.learning.near_fade and torch.is_grad_enabled():
             fade = (t / self.recipe.learning.near_fade).square().clamp_max(1)
             alphas = losses.scale_gradient(alphas, fade)
@@ -184,7 +194,7 @@ class MarchedModel(TrainableModel):
         """For each sample: its alpha, the field's features, its ray and its local distance."""
         edges, radius = march_grid.edges, self.radius
         owners = owners_of(samples.offsets)
-        enter, _ = cross_box(*self._local(rays), *march_grid.box)
+        enter, _ = cross_box(*self._local(_fixed(rays)), *march_grid.box)
         lengths = edges.diff()[samples.steps]
         t = enter[owners] + edges[samples.steps] + jitter[owners] * lengths
         points = rays.origins[owners] + rays.directions[owners] * (t * radius)[:, None]

@@ -4,11 +4,12 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.optim.groups import copied
@@ -18,6 +19,7 @@ from raykiln.runtime.devices import seed_pytorch
 from raykiln.runtime.faults import Uploader, shrinking
 from raykiln.runtime.ranks import Ranks
 from raykiln.runtime.threads import run_beside
+from raykiln.sampling.ray_rig import step_rig, without_gains
 from raykiln.sampling.rays import Draw, RaySampler
 from raykiln.sampling.sightlines import Sightlines
 from raykiln.volume.exchange import sum_gradients
@@ -35,22 +37,28 @@ _SIGHTLINE_STEPS = 300
 """They thin out after about this many steps, once the surfaces are in place."""
 
 
-class Step(NamedTuple):
-    photos: Batch
-    sightlines: Batch | None
-
-
 def state_of(model: TrainableModel, design: dict[str, Any]) -> MethodState:
     tensors = {
         **with_prefix("model.", model.state_dict()),
         **with_prefix("moments.", model.optimiser.group.moments),
     }
+    if model.rig:
+        tensors |= model.rig.tensors()
     return MethodState(model.scene_info, design, tensors)
 
 
 def with_weights(model: M, state: MethodState) -> M:
     model.load_state_dict(without_prefix("model.", state.tensors))
     return model
+
+
+def _joined(photos: Batch, sightlines: Batch, steps: int) -> Batch:
+    """Each step's rays from the photos, and then its sightlines."""
+
+    def join(*both: Tensor) -> Tensor:
+        return torch.cat([part.unflatten(0, (steps, -1)) for part in both], dim=1).flatten(0, 1)
+
+    return photos._replace(spans=spans_of(photos)).map(join, sightlines)
 
 
 class RayMethod:
@@ -73,6 +81,11 @@ class RayMethod:
         self._most_rays = sys.maxsize
         """In this rank's part of a step. It falls when memory runs out."""
         self._draw: Draw
+        self._photos: Batch
+        self._photo_rays = 0
+        """In each step of the round. Any sightlines come after them."""
+        self._by_ray: list[Tensor] = []
+        self._fraction = 0.0
         self._errors: list[Tensor] = []
         self._sample_counts: list[Tensor] = []
         self._rays_traced = 0
@@ -80,13 +93,21 @@ class RayMethod:
         model.optimiser.group.moments = copied(moments, model.compute.device)
         if "tile_errors" in state.tensors:
             sampler.errors.copy_(state.tensors["tile_errors"])
+        self._follow_rig()
+
+    def _follow_rig(self) -> None:
+        model = self.model
+        if model.rig and model.rig.moves_cameras:
+            model.scene_info = model.rig.with_cameras(model.scene_info)
+            self.sampler.aim(model.rig.cameras)
 
     @property
     def preview_pixels(self) -> int:
         return self.model.rays_per_step * self.steps_per_round * _PREVIEW_ROUNDS
 
     def figures(self) -> Mapping[str, float]:
-        return {"rays_per_step": self.model.rays_per_step}
+        rig = self.model.rig
+        return {"rays_per_step": self.model.rays_per_step, **(rig.figures() if rig else {})}
 
     def state(self) -> MethodState:
         state = state_of(self.model, self._design)
@@ -97,24 +118,26 @@ class RayMethod:
         draw = self.sampler.draw(round_number, 1, _WARM_UP_RAYS, np.random.default_rng(0))
         self.model.warm_up(draw.batch.to(self.model.compute.device))
 
-    def begin_round(self, this: Round) -> Iterator[Step]:
+    def begin_round(self, this: Round) -> Iterator[Batch]:
         rays = min(math.ceil(self.model.rays_per_step / self._ranks.count), self._most_rays)
         self._draw = self._draw_rays(this, rays)
         self._errors = []
         self._sample_counts = []
         self._rays_traced = 0
-        photos = self._by_step(self._draw.batch, this.steps)
-        if not self._sightlines:
-            return (Step(batch, None) for batch in photos)
-        fraction = _SIGHTLINE_FRACTION / (1 + this.first_step / _SIGHTLINE_STEPS)
-        count = math.ceil(fraction * rays) * this.steps
-        lines = self._sightlines.draw(count, 1 / (rays * self._ranks.count), this.own_random)
-        return map(Step, photos, self._by_step(lines, this.steps))
-
-    def _by_step(self, drawn: Batch, steps: int) -> Iterator[Batch]:
-        batch = drawn.map(self._upload)
-        rays = len(batch.weights) // steps
-        return (batch.select(slice(n * rays, (n + 1) * rays)) for n in range(steps))
+        self._by_ray = []
+        self._fraction = this.fraction
+        self._photos = self._draw.batch.map(self._upload)
+        if self.model.rig and self.model.rig.learns_gains:
+            self._photos = without_gains(self._photos, self.model.rig)
+        self._photo_rays = rays
+        batch = self._photos
+        if self._sightlines:
+            fraction = _SIGHTLINE_FRACTION / (1 + this.first_step / _SIGHTLINE_STEPS)
+            count = math.ceil(fraction * rays) * this.steps
+            lines = self._sightlines.draw(count, 1 / (rays * self._ranks.count), this.own_random)
+            batch = _joined(batch, lines.map(self._upload), this.steps)
+        each = len(batch.weights) // this.steps
+        return (batch.select(slice(n * each, (n + 1) * each)) for n in range(this.steps))
 
     def _draw_rays(self, this: Round, rays: int) -> Draw:
         """The host draws on one thread while the model begins its round on another."""
@@ -133,18 +156,15 @@ class RayMethod:
         begin()
         return draw()
 
-    def gradients(self, step: Step) -> Gradients:
+    def gradients(self, batch: Batch) -> Gradients:
         """If memory runs out, the first rays stand for them all: they are evenly spread."""
-        count = len(step.photos.weights)
+        count = self._photo_rays
 
         def of_first(rays: int) -> Gradients:
-            part = step.photos.select(slice(rays))
-            if rays < count:
-                part = part._replace(weights=part.weights * (count / rays))
-            if step.sightlines:
-                part = part._replace(spans=spans_of(part))
-                part = part.map(lambda *both: torch.cat(both), step.sightlines)
-            return self.model.gradients(part)
+            if rays == count:
+                return self.model.gradients(batch)
+            part = batch.select(slice(rays))
+            return self.model.gradients(part._replace(weights=part.weights * (count / rays)))
 
         gradients, rays = shrinking(of_first, min(count, self._most_rays), "rays in a step")
         errors = gradients.errors[:rays]
@@ -152,6 +172,8 @@ class RayMethod:
             self._most_rays = rays
             errors = torch.cat([errors, errors.mean().expand(count - rays)])
         self._errors.append(errors)
+        if gradients.by_ray is not None:
+            self._by_ray.append(pad(gradients.by_ray[:rays], (0, 0, 0, count - rays)))
         self._sample_counts.append(gradients.samples)
         self._rays_traced += rays
         return gradients
@@ -167,6 +189,9 @@ class RayMethod:
         own_samples = int(torch.stack(self._sample_counts).sum())
         if self._ranks.count > 1:
             self._ranks.realign(self.model.state_dict(), self.model.optimiser.group.moments)
+        if rig := self.model.rig:
+            step_rig(rig, self._photos, torch.cat(self._by_ray), self._fraction, self._ranks)
+            self._follow_rig()
         by_rank = self._ranks.gather_numbers(own_samples, self._rays_traced, own_error)
         samples, rays, error = map(sum, by_rank)
         self.model.end_round(samples * self.model.rays_per_step / rays)

@@ -63,6 +63,7 @@ class Learning:
     huber: float
     distortion: float
     near_fade: float
+    steps_per_round: int = 16
 
 
 @dataclass(frozen=True)

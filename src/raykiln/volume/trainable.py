@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raykiln.geometry.camera import Rays
 from raykiln.ops.adam import AdamStep
 from raykiln.ops.fused import Batch, Gradients
 from raykiln.optim.groups import ParameterGroup
 from raykiln.optim.optimiser import Optimiser
+from raykiln.sampling.rig import Rig
 from raykiln.volume.model import Model
 
 TABLE = "field.table"
@@ -23,6 +25,8 @@ class BatchLoss(NamedTuple):
     errors: Tensor
     """(R,): each ray's mean squared colour error."""
     samples: int
+    gains: Tensor | None = None
+    """(R, 3) ones that the rays' colours were multiplied by, for their gradient."""
 
 
 class TrainableModel(Model):
@@ -31,6 +35,8 @@ class TrainableModel(Model):
     steps_per_round = 16
     betas = (0.9, 0.99)
     epsilon = 1e-15
+    rig: Rig | None = None
+    """While it is being trained with one that is active."""
 
     @property
     @abstractmethod
@@ -74,10 +80,19 @@ class TrainableModel(Model):
         return {name: value for name, value in self.named_parameters() if value.requires_grad}
 
     def gradients(self, batch: Batch) -> Gradients:
-        loss = self.loss(batch)
+        rays = Rays(*(part.detach().requires_grad_() for part in batch.rays))
+        moves_cameras = self.rig and self.rig.moves_cameras
+        loss = self.loss(batch._replace(rays=rays) if moves_cameras else batch)
         parameters = list(self.learned().values())
-        dense = torch.autograd.grad(loss.total, parameters, materialize_grads=True)
-        return Gradients(list(dense), None, loss.errors.detach(), torch.tensor(loss.samples))
+        of_rays = [] if loss.gains is None else [*rays, loss.gains]
+        found = torch.autograd.grad(loss.total, parameters + of_rays, materialize_grads=True)
+        return Gradients(
+            dense=list(found[: len(parameters)]),
+            sparse=None,
+            errors=loss.errors.detach(),
+            samples=torch.tensor(loss.samples),
+            by_ray=torch.cat(found[len(parameters) :], dim=1) if of_rays else None,
+        )
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         for name, gradient in zip(self.learned(), gradients.dense, strict=True):

@@ -128,4 +128,12 @@ def _learning(
         # With no silhouettes, it is this loss that clears the fog.
         distortion=0.01 if bounds.unbounded else 0.002,
         near_fade=distance / 2 if bounds.unbounded else 0.0,
+        steps_per_round=_steps_per_round(settings, scale, compute),
     )
+
+
+def _steps_per_round(settings: MarchedSettings, scale: float, compute: Compute) -> int:
+    """The camera rig takes a step each round, and needs about a hundred of them."""
+    if settings.refine == "none" or compute.is_gpu or scale > 0.5:
+        return 16
+    return 8 if scale > 0.1 else 4

@@ -26,6 +26,9 @@ def _network(widths: tuple[int, ...], device: torch.device) -> nn.Parameter:
 class GridField(Field):
     """With a colour network as its head."""
 
+    ray_levels = 16
+    """The coarsest so many levels pass a gradient on to the points."""
+
     def __init__(self, shape: FieldShape, bounds: Bounds, frames: int, compute: Compute) -> None:
         super().__init__()
         self.shape, self.bounds, self.backend = shape, bounds, compute.backend
@@ -49,10 +52,10 @@ class GridField(Field):
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
         local = self.bounds.to_local(points)
         unit = contract(local, self.bounds.shell).contiguous()
-        encoded = hash_encode(unit, self.table, self.layout, self.backend)
+        encoded = hash_encode(unit, self.table, self.layout, self.backend, self.ray_levels)
         features = mlp(encoded, self.trunk, self.trunk_widths, self.backend)
         # Thinning it with distance keeps the long steps out there from starting opaque.
-        scale = self.shape.density_scale / self.bounds.radius / reach(local)[:, 0]
+        scale = self.shape.density_scale / self.bounds.radius / reach(local.detach())[:, 0]
         return scale * features[:, 0].clamp_max(MAX_LOG_DENSITY).exp(), features
 
     def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:

@@ -16,7 +16,9 @@ from raykiln.ops.hashgrid import FEATURES, PLASTIC
 from raykiln.ops.march import BRICK
 from raykiln.protocols import MethodState, Renderer, SceneInfo
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.progress import note
 from raykiln.sampling.rays import RaySampler
+from raykiln.sampling.rig import Rig
 from raykiln.sampling.shards import open_ray_sampler
 from raykiln.sampling.sightlines import Sightlines
 from raykiln.volume.field import Field
@@ -45,7 +47,7 @@ def open_sampler(job: Job[MarchedSettings]) -> RaySampler:
 
 def create(job: Job[MarchedSettings], sampler: RaySampler, guide: Renderer | None) -> MethodState:
     scene_info = job.scene_info
-    hull = find_hull(sampler.store, job.scene.bounds)
+    hull = find_hull(sampler.store, job.scene.bounds, job.settings.moves_cameras)
     if hull and not job.box_is_given:
         scene_info = dataclasses.replace(scene_info, bounds=hull.bounds)
     scale = budget_scale(job.budget, job.compute, job.ranks.count)
@@ -60,26 +62,40 @@ def create(job: Job[MarchedSettings], sampler: RaySampler, guide: Renderer | Non
 
 
 def resume(job: Job[MarchedSettings], sampler: RaySampler, state: MethodState) -> RayMethod:
-    model = load(state, job.compute, job.field)
+    refines = job.settings.refine != "none"
+    fused = not (refines and job.compute.backend == "cuda")
+    if not fused and job.ranks.is_leader:
+        note("With --refine, a GPU trains the hash grid by autograd, which is slower.")
+    model = load(state, job.compute, job.field, fused)
+    if refines:
+        bounds = state.scene_info.bounds
+        model.rig = Rig(job.scene_info.cameras, bounds, job.settings.refine, state.tensors)
     # The points of an isolated subject may lie on a background that was cut away.
     has_points = state.scene_info.bounds.unbounded and len(job.scene.training_sightings()[0])
     sightlines = Sightlines(job.scene) if has_points else None
     return RayMethod(model, sampler, state, job.ranks, sightlines)
 
 
-def load(state: MethodState, compute: Compute, field: Field | None) -> MarchedModel:
+def load(
+    state: MethodState, compute: Compute, field: Field | None, fused: bool = True
+) -> MarchedModel:
     recipe = Recipe.from_json(state.design["recipe"])
     cells = state.tensors["model.occupancy.cells"]
     with torch.random.fork_rng(devices=[]):
-        return with_weights(_model(recipe, cells, state.scene_info, compute, field), state)
+        return with_weights(_model(recipe, cells, state.scene_info, compute, field, fused), state)
 
 
 def _model(
-    recipe: Recipe, cells: Tensor, scene_info: SceneInfo, compute: Compute, field: Field | None
+    recipe: Recipe,
+    cells: Tensor,
+    scene_info: SceneInfo,
+    compute: Compute,
+    field: Field | None,
+    fused: bool = True,
 ) -> MarchedModel:
     if field is not None:
         return MarchedModel(field, recipe, cells, scene_info, compute)
     field_class = GridField if recipe.field.sh_degree is None else GridShField
     field = field_class(recipe.field, scene_info.bounds, len(scene_info.cameras), compute)
-    model_class = MarchedModel if compute.backend == "reference" else GridModel
+    model_class = GridModel if fused and compute.backend != "reference" else MarchedModel
     return model_class(field, recipe, cells, scene_info, compute)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from raykiln.geometry.camera import Rays
 from raykiln.methods.ngp.field import GridField
 from raykiln.ops.adam import scatter_adam
-from raykiln.ops.fused import Batch, FastPath, Gradients, Loss
+from raykiln.ops.fused import BY_ORIGIN, Batch, FastPath, Gradients, Loss
 from raykiln.protocols import Traced
 from raykiln.volume.marched import MarchedModel
 from raykiln.volume.model import spans_of
@@ -36,13 +36,17 @@ class GridModel(MarchedModel):
 
     def gradients(self, batch: Batch) -> Gradients:
         learning = self.recipe.learning
-        return self._fast.gradients(
+        gradients = self._fast.gradients(
             batch._replace(rays=self._local(batch.rays)),
             spans_of(batch) / self.radius,
             *self.training_plan,
             Loss(learning.huber, self.distortion, learning.near_fade),
             learning.backward_share,
+            self.rig and self.field.ray_levels * self.rig.moves_cameras,
         )
+        if gradients.by_ray is not None:  # from local space to the world
+            gradients.by_ray[:, BY_ORIGIN] /= self.radius
+        return gradients
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         assert gradients.sparse is not None

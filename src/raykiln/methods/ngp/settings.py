@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from raykiln.methods.settings import HarmonicsSettings, RateSettings
+from raykiln.methods.settings import HarmonicsSettings, RateSettings, RefineSettings
 from raykiln.settings.values import require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class MarchedSettings(RateSettings):
+class MarchedSettings(RateSettings, RefineSettings):
     batch_samples: int | None = None
     """Samples in a step of a hash-grid model. The default suits the device and the budget."""
 

@@ -7,11 +7,12 @@ from raykiln.methods.splat.settings import SplatSettings
 from raykiln.methods.splat.training import SplatMethod, model_of
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
-from raykiln.protocols import MethodState, Renderer, Volume
+from raykiln.protocols import MethodState, Renderer
 from raykiln.runtime.devices import Compute
 from raykiln.sampling.images import ImageSampler
 from raykiln.splats.renderer import SplatRenderer
 from raykiln.volume.field import Field
+from raykiln.volume.trainable import TrainableModel
 
 CONSTANTS = {
     "dilation": at.DILATION,
@@ -32,7 +33,11 @@ def open_sampler(job: Job[SplatSettings]) -> ImageSampler:
 
 
 def create(job: Job[SplatSettings], sampler: ImageSampler, guide: Renderer | None) -> MethodState:
-    return seeded(job, sampler, guide if isinstance(guide, Volume) else None)
+    guide = guide if isinstance(guide, TrainableModel) else None
+    state = seeded(job, sampler, guide)
+    if guide and guide.rig:
+        state.tensors.update(guide.rig.tensors(with_moments=False))
+    return state
 
 
 def resume(job: Job[SplatSettings], sampler: ImageSampler, state: MethodState) -> SplatMethod:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from raykiln.methods.settings import HarmonicsSettings
+from raykiln.methods.settings import HarmonicsSettings, RefineSettings
 from raykiln.settings.budget import Budget
 from raykiln.settings.values import require_range
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplatSettings(HarmonicsSettings):
+class SplatSettings(HarmonicsSettings, RefineSettings):
     max_splats: int | None = None
     """The most splats to grow. Each takes under 1 kB while training. By default the count follows
     the budget and how much the photos show."""

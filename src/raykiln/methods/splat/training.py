@@ -1,7 +1,6 @@
 """The steps of a splat run: one photo each, from coarse to fine, with the count growing."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,15 +14,16 @@ from raykiln.methods.splat.densify import densify, set_least_scales
 from raykiln.methods.splat.free_space import FreeSpace
 from raykiln.methods.splat.model import GrowingSplats
 from raykiln.methods.splat.recipe import Recipe
+from raykiln.methods.splat.rig import SplatRig
 from raykiln.ops import splat
-from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, View
+from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, Triple, View
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Round, RoundResult
 from raykiln.runs.checkpoint import with_prefix, without_prefix
 from raykiln.runtime.devices import Compute
-from raykiln.sampling.images import LEVELS, ImageSampler, camera_at
+from raykiln.sampling.images import LEVELS, ImageSampler
 
-_NO_GAIN = (1.0, 1.0, 1.0)
+_WHITE = (1.0, 1.0, 1.0)
 
 
 @dataclass
@@ -79,44 +79,43 @@ class SplatMethod:
         self._backend = job.compute.backend
         self._background = job.scene.background
         self._totals: list[Tensor] = []
-        self._view_of = functools.cache(self._new_view)
-
-    def _new_view(self, number: int, level: int) -> View:
-        return self.model.rasteriser.view_of(
-            camera_at(self.model.scene_info.cameras[number], level)
-        )
+        self._rig = SplatRig(job, state, self.model.rasteriser.view_of)
 
     def figures(self) -> Mapping[str, float]:
-        return {"splats": len(self.model.group) + len(self.model.backdrop)}
+        return {"splats": len(self.model.group) + len(self.model.backdrop), **self._rig.figures()}
 
     def state(self) -> MethodState:
-        return state_of(self.model, self._recipe, self._stage, self._free_space)
+        state = state_of(self.model, self._recipe, self._stage, self._free_space)
+        state.tensors.update(self._rig.tensors())
+        return state
 
     def warm_up(self, round_number: int) -> None:
         number = self._sampler.load(self._stage.densified_at)[0]
         photo = self._sampler.photo(number, self._stage.level)
         # A photo that is all masked gives no splat any weight, so none is changed.
-        target = self._target(torch.full_like(photo.pixels, IGNORED_WORD), _NO_GAIN)
-        view = self._view_of(number, self._stage.level)
+        target = self._target(torch.full_like(photo.pixels, IGNORED_WORD), number, _WHITE)
+        view = self._rig.view(number, self._stage.level)
         gradients = self.gradients(Batch([view] * self._ranks.count, target))
         self.apply_gradients(Gradients([view], gradients.by_view), 1, 0.0)
 
-    def _target(self, pixels: Tensor, random_colour: tuple[float, float, float]) -> Target:
+    def _target(self, pixels: Tensor, number: int, random_colour: Triple) -> Target:
         """Only true opacity explains a photo on any background, so that is drawn at random."""
         background = self._background or random_colour
-        return Target(pixels, IGNORED_WORD, background, _NO_GAIN, self._recipe.softness)
+        gain = self._rig.gain(number)
+        return Target(pixels, IGNORED_WORD, background, gain, self._recipe.softness)
 
     def begin_round(self, this: Round) -> Iterator[Batch]:
         self._advance(this)
         self._totals = []
         level = self._stage.level
         own = self._sampler.numbers(this.first_step, this.steps)
+        self._rig.begin_round(own, this.fraction)
         by_step = self._ranks.gather_numbers(*own)
         colours = this.own_random.random((this.steps, 3)).tolist()
         for index, numbers in enumerate(by_step):
             photo = self._sampler.draw(this.first_step + index, own[index], level)
-            views = [self._view_of(int(number), level) for number in numbers]
-            yield Batch(views, self._target(photo.pixels, tuple(colours[index])))
+            views = [self._rig.view(int(number), level) for number in numbers]
+            yield Batch(views, self._target(photo.pixels, photo.number, tuple(colours[index])))
 
     def _advance(self, this: Round) -> None:
         recipe = self._recipe
@@ -168,9 +167,13 @@ class SplatMethod:
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         rates = self._recipe.rates_at(fraction)
         for view, own in zip(gradients.views, gradients.by_view, strict=True):
-            splat.update(self._tables(), self._stage.degree, view, own, rates, self._backend)
+            self._rig.record(
+                splat.update(self._tables(), self._stage.degree, view, own, rates, self._backend)
+            )
 
     def end_round(self) -> RoundResult:
+        self._rig.end_round(self._totals)
+        self.model.scene_info = self._rig.with_cameras(self.model.scene_info)
         own = torch.stack(self._totals).cpu().double().sum(0)[3:].tolist()
         squared_error, pixels = map(sum, self._ranks.gather_numbers(*own))
         return RoundResult(int(pixels), squared_error / max(pixels, 1))

@@ -18,12 +18,13 @@ from raykiln.ops.cpu.fused_backward import (
     differentiate_loss,
 )
 from raykiln.ops.cpu.fused_forward import trace_packet
+from raykiln.ops.cpu.fused_rays import RayGradients
 from raykiln.ops.cpu.heads import clear_row
 from raykiln.ops.cpu.jit import array, kernel
 from raykiln.ops.cpu.march import MarchArrays, RayArrays, march_arrays, ray_arrays
 from raykiln.ops.cpu.mlp import begin_backward, move_gradient
 from raykiln.ops.cpu.packet import PACKET, Worker, new_worker
-from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
+from raykiln.ops.fused import RAY_GRADIENTS, Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
 from raykiln.ops.march import MarchGrid
 from raykiln.runtime.threads import run_parts, run_ranges, thread_count
@@ -84,6 +85,7 @@ def _gradients(
     backward_fraction: float,
     parts: _Parts,
     errors: np.ndarray,
+    by_ray: RayGradients,
 ) -> None:
     field = worker.field
     packet = worker.packet
@@ -109,9 +111,11 @@ def _gradients(
                 frame = targets.frames[first + number]
                 packet.rays[number].frame = min(max(frame, 0), len(field.codes) - 2)
             found = trace_packet(worker, grid, rays, first, count, cutoffs, np.bool_(True))
-            differentiate_loss(packet, targets, first, count, loss.huber, errors)
+            differentiate_loss(packet, targets, first, count, loss.huber, errors, by_ray.rows)
             importance = differentiate_compositing(packet, found, loss, grid.steps)
-            filled = backpropagate(worker, found, importance, backward_fraction, out, filled)
+            filled = backpropagate(
+                worker, found, importance, backward_fraction, out, filled, first, by_ray
+            )
             composited += found
         parts.table.counts[part] = filled
         parts.composited[part] = composited
@@ -182,6 +186,7 @@ class FastPath:
         cutoffs: Cutoffs,
         loss: Loss,
         backward_fraction: float,
+        ray_levels: int | None,
     ) -> Gradients:
         self._copy_codes()
         targets = Targets(
@@ -195,12 +200,19 @@ class FastPath:
         cutoffs = _as_float32(cutoffs)
         loss = _as_float32(loss)
         errors = np.empty(len(spans), np.float32)
+        by_ray = RayGradients(
+            levels=min(max(ray_levels or 0, 0), self._field.layout.levels),
+            shell=grid.shell,
+            rows=np.zeros((len(spans), RAY_GRADIENTS), np.float32),
+        )
         parts = self._parts
         parts.next_part[0] = 0
 
         def work(thread: int) -> None:
             worker = self._workers[thread]
-            _gradients(worker, grid, rays, cutoffs, targets, loss, backward_fraction, parts, errors)
+            _gradients(
+                worker, grid, rays, cutoffs, targets, loss, backward_fraction, parts, errors, by_ray
+            )
 
         run_parts(work, len(self._workers))
         trunk, head, codes = torch.from_numpy(parts.dense.sum(0)).split(self._dense_sizes)
@@ -209,4 +221,5 @@ class FastPath:
             sparse=self._samples,
             errors=torch.from_numpy(errors),
             samples=torch.tensor(int(parts.composited.sum())),
+            by_ray=None if ray_levels is None else torch.from_numpy(by_ray.rows),
         )

@@ -12,14 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from raykiln.ops.cpu import simd
+from raykiln.ops.cpu.fused_rays import RayGradients, add_to_rays
 from raykiln.ops.cpu.hashgrid import CHUNK
 from raykiln.ops.cpu.heads import CODE_START, clear_row, fill_head_row, sh_gradient
 from raykiln.ops.cpu.jit import inline, routine
 from raykiln.ops.cpu.mlp import backward_chunk, copy, forward_chunk
 from raykiln.ops.cpu.packet import RGBA, Chunk, FieldArrays, Packet, Worker
 from raykiln.ops.cpu.simd import LANES, load, read, store
-from raykiln.ops.fused import HEAD_FEATURES, UNIFORM_FRACTION, Loss
+from raykiln.ops.fused import BY_LOG_GAIN, HEAD_FEATURES, UNIFORM_FRACTION, Loss
 from raykiln.ops.hashgrid import FEATURES
+
+_BY_LOG_GAIN = BY_LOG_GAIN.start
 
 
 class Targets(NamedTuple):
@@ -39,7 +42,13 @@ class PartGradients(NamedTuple):
 
 @inline
 def differentiate_loss(
-    packet: Packet, targets: Targets, first: int, count: int, huber: float, errors: np.ndarray
+    packet: Packet,
+    targets: Targets,
+    first: int,
+    count: int,
+    huber: float,
+    errors: np.ndarray,
+    by_ray: np.ndarray,
 ) -> None:
     """Replace each ray's colour by its gradient under the Huber loss, and note its error."""
     for number in range(count):
@@ -53,6 +62,7 @@ def differentiate_loss(
             seen = packet.colours[number, channel] + ray.transmittance * background
             error = seen - targets.colours[index, channel]
             gradient = ray.loss_weight * min(max(error, -huber), huber)
+            by_ray[index, _BY_LOG_GAIN + channel] = gradient * packet.colours[number, channel]
             packet.colours[number, channel] = gradient
             ray.background_gradient += gradient * background
             squares += error * error
@@ -163,6 +173,8 @@ def backpropagate(
     fraction: float,
     out: PartGradients,
     filled: int,
+    first: int,
+    by_ray: RayGradients,
 ) -> int:
     """Draw `fraction` of the samples, and append their table gradients to the `filled` ones.
 
@@ -198,5 +210,7 @@ def backpropagate(
             out.points[1, filled + row] = sample.y
             out.points[2, filled + row] = sample.z
         _through_networks(field, packet, chunk, rows, out, filled)
+        if by_ray.levels:
+            add_to_rays(worker, rows, first, by_ray)
         filled += rows
     return filled

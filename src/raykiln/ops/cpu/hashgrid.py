@@ -145,6 +145,50 @@ def scatter_level(
                 store(out, at, load(out, at, PAIR) + added)
 
 
+@routine
+def differentiate_points(
+    levels: np.ndarray,
+    level_count: int,
+    table: np.ndarray,
+    points: np.ndarray,
+    count: int,
+    gradients: np.ndarray,
+    corners: Corners,
+    out: np.ndarray,
+) -> None:
+    """The gradients of a chunk's points, from those of their features on the first few levels.
+
+    `out` is (CHUNK, 3, PAIR). Adding up its last axis is left to the caller, who does it once.
+    """
+    width = len(levels) * FEATURES
+    for at in range(0, count * 3 * PAIR, PAIR):
+        store(out, at, simd.broadcast(0.0, PAIR))
+    for level in range(level_count):
+        _find_corners(levels, level, points, 0, count, corners)
+        start = levels[level, START] * FEATURES
+        cells = np.float32(levels[level, CELLS] - 1)
+        for point in range(count):
+            low_low = load(table, start + read(corners.edges, point), PAIR)
+            high_low = load(table, start + read(corners.edges, CHUNK + point), PAIR)
+            low_high = load(table, start + read(corners.edges, 2 * CHUNK + point), PAIR)
+            high_high = load(table, start + read(corners.edges, 3 * CHUNK + point), PAIR)
+            along_both = read(corners.weights, 3 * CHUNK + point)
+            along_y = read(corners.weights, CHUNK + point) + along_both
+            along_z = read(corners.weights, 2 * CHUNK + point) + along_both
+            twist = high_high - low_high - high_low + low_low
+            by_y = high_low - low_low + twist * along_z
+            by_z = low_high - low_low + twist * along_y
+            pair = low_low + (high_low - low_low) * along_y + by_z * along_z
+
+            gradient = load(gradients, point * width + level * FEATURES, FEATURES) * cells
+            right = gradient * read(corners.weights, 4 * CHUNK + point)
+            shared = simd.join(gradient - right, right)
+            at = point * 3 * PAIR
+            store(out, at, load(out, at, PAIR) + pair * simd.join(0.0 - gradient, gradient))
+            store(out, at + PAIR, load(out, at + PAIR, PAIR) + by_y * shared)
+            store(out, at + 2 * PAIR, load(out, at + 2 * PAIR, PAIR) + by_z * shared)
+
+
 @kernel
 def _encode(
     levels: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from raykiln.ops.cpu.hashgrid import CHUNK, Corners, new_corners
+from raykiln.ops.cpu.hashgrid import CHUNK, PAIR, Corners, new_corners
 from raykiln.ops.cpu.jit import array
 from raykiln.ops.cpu.march import MARCHER_FIELDS
 from raykiln.ops.cpu.mlp import Network, new_network
@@ -79,6 +79,8 @@ class Chunk(NamedTuple):
     sources: np.ndarray
     """Forward: the trunk's row for each row of the head. Backward: the sample in each row."""
     corners: Corners
+    by_point: np.ndarray
+    """Backward: what `differentiate_points` gives."""
 
 
 class Packet(NamedTuple):
@@ -133,6 +135,7 @@ def _new_chunk() -> Chunk:
         chances=_aligned_zeros(CHUNK),
         sources=np.zeros(CHUNK, np.int32),
         corners=new_corners(),
+        by_point=_aligned_zeros(CHUNK, 3, PAIR),
     )
 
 

@@ -53,8 +53,11 @@ class FastPath:
         cutoffs: Cutoffs,
         loss: Loss,
         backward_share: float,
+        ray_levels: int | None,
     ) -> Gradients:
         """Every sample is backpropagated, which on tensor cores is cheap enough."""
+        if ray_levels is not None:
+            raise ValueError("the Triton kernels do not give the rays' gradients")
         capacity = 16 * block_count(min(self._capacity, len(spans) * march_grid.steps), 16)
         zeros, record, results = self._buffers(capacity)
         codes = self._field.codes.detach()

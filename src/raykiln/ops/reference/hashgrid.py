@@ -39,3 +39,14 @@ def backward(points: Tensor, gradient: Tensor, layout: GridLayout) -> Tensor:
         added = features[:, :, None] * weights
         result.scatter_add_(1, entries.view(1, -1).expand(FEATURES, -1), added.flatten(1))
     return result.T.contiguous()
+
+
+@torch.enable_grad()
+def point_gradients(points: Tensor, table: Tensor, gradient: Tensor, layout: GridLayout) -> Tensor:
+    """(N, 3), from the gradient of the features of the first few levels."""
+    points = points.detach().requires_grad_()
+    total = 0 * points.sum()
+    levels = gradient.unflatten(1, (-1, FEATURES)).unbind(1)
+    for features, (entries, weights) in zip(levels, _corners(points, layout), strict=False):
+        total = total + ((table.detach()[entries] * features[:, None]).sum(2) * weights).sum()
+    return torch.autograd.grad(total, points)[0]
