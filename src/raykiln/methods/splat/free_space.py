@@ -22,13 +22,13 @@ class FreeSpace(NamedTuple):
     projections: Tensor
     """(photos, 3, 4): from the world to a column and row of `depths`, homogeneous."""
     depths: Tensor
-    """(photos, rows, columns): how far space is empty; 0 if that is unknown; NaN at the rim."""
+    """(photos, rows, columns): how far space is empty; 0 if that is unknown; -1 at the rim."""
 
     @classmethod
     def from_maps(cls, maps: Sequence[DepthMap], setting: Setting) -> Self:
         maps = maps[:: (len(maps) - 1) // _MOST_PHOTOS + 1]
         rows, columns = np.max([own.known.shape for own in maps], axis=0) + 2
-        depths = np.full((len(maps), rows, columns), np.nan, np.float32)
+        depths = np.full((len(maps), rows, columns), -1, np.float32)
         for own, inside in zip(maps, depths[:, 1:, 1:], strict=True):
             far = 1 / own.inverse_depths.clip(min=2 / setting.radius)
             # Neighbours count too, since a thing's outline is only known to within a node.
