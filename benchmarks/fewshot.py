@@ -45,7 +45,8 @@ def main() -> None:
         parser.error(f"there is no row {unknown[0]}")
     with tempfile.TemporaryDirectory() as scratch:
         for name, seconds in chosen:
-            row, run = ROWS[name], (arguments.keep or Path(scratch)) / name
+            row = ROWS[name]
+            run = (arguments.keep or Path(scratch)) / name
             steps = arguments.steps
             budget = {"steps": steps} if steps else {"seconds": float(seconds or row.seconds)}
             trained = fewshot_train(arguments.data / "omniglot", run, **budget, **row.options)

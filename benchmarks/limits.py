@@ -17,7 +17,8 @@ CHAINS = 8 * LANES if simd.WIDE_REGISTERS else 4 * LANES
 
 @kernel
 def _multiply_add(values, turns):
-    sums, factor = load(values, 0, CHAINS), read(values, CHAINS)
+    sums = load(values, 0, CHAINS)
+    factor = read(values, CHAINS)
     for _ in range(turns):
         sums = sums * factor + factor
     store(values, 0, sums)
@@ -64,7 +65,8 @@ def bandwidth(size):
 
 def random_loads(size):
     """Independent loads of two neighbouring table entries in a second, from `size` bytes."""
-    table, count = _floats(size), 2_000_000
+    table = _floats(size)
+    count = 2_000_000
     places = 4 * np.random.default_rng(0).integers(
         len(table) // 4 - 1, size=(thread_count(), count)
     )

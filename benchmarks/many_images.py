@@ -32,7 +32,8 @@ def write_images(source, folder, count):
     views = transforms["frames"]
 
     def write_copies(view):
-        image, frames = Image.open(source / f"{views[view]['file_path']}.png").convert("RGBA"), {}
+        image = Image.open(source / f"{views[view]['file_path']}.png").convert("RGBA")
+        frames = {}
         width, height = image.size
         focal = width / 2 / math.tan(transforms["camera_angle_x"] / 2)
         for number in range(view, count, len(views)):
@@ -57,7 +58,9 @@ class Watcher(threading.Thread):
 
     def __init__(self, cache):
         super().__init__(daemon=True)
-        self.cache, self.peak_gb, self.done = cache, 0.0, threading.Event()
+        self.cache = cache
+        self.peak_gb = 0.0
+        self.done = threading.Event()
 
     def run(self):
         children = Path(f"/proc/self/task/{os.getpid()}/children")
@@ -92,7 +95,8 @@ def main():
     parser.add_argument("--memory", default="1GB")
     parser.add_argument("--seconds", type=float, default=30)
     arguments = parser.parse_args()
-    count, timed = arguments.images, ("--seconds", arguments.seconds)
+    count = arguments.images
+    timed = "--seconds", arguments.seconds
     limit = "--memory", arguments.memory
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

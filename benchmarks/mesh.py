@@ -18,7 +18,8 @@ from raykiln.demo_scene import write_demo_scene
 from raykiln.demo_scene.orrery import orrery
 from raykiln.demo_scene.tracer import distance_to, surface_points
 
-MOST_SECONDS, MOST_GB = {512: 120}, {512: 3, 1024: 8}
+MOST_SECONDS = {512: 120}
+MOST_GB = {512: 3, 1024: 8}
 DEMO_BOX = (-1.2, -1.2, -1.2, 1.2, 1.2, 1.2)
 """Fixed, so that a looser box cannot flatter a distance in voxels."""
 
@@ -33,10 +34,13 @@ def cost(run, resolution, scratch):
 
 def accuracy(run, scratch):
     report = raykiln("mesh", run, "--out", scratch / "demo.ply", "--box", *DEMO_BOX)
-    mesh, solids, voxel = trimesh.load(report["out"], process=False), orrery(), report["voxel"]
+    mesh = trimesh.load(report["out"], process=False)
+    solids = orrery()
+    voxel = report["voxel"]
     points, faces = trimesh.sample.sample_surface(mesh, 1_000_000, seed=0)
     to_mesh = KDTree(points).query(surface_points(solids, 2_000_000))[0].mean()
-    points, normals = points[::20], voxel * mesh.face_normals[faces[::20]]
+    points = points[::20]
+    normals = voxel * mesh.face_normals[faces[::20]]
     to_truth = np.abs(distance_to(solids, points)).mean()
     outward = distance_to(solids, points + normals) > distance_to(solids, points - normals)
     row("demo at 256³, mesh to true surface", to_truth / voxel, "voxel")

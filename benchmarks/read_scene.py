@@ -18,7 +18,8 @@ def seconds_to_read(fox: Path, count: int) -> float:
     document = json.loads((fox / "transforms.json").read_text())
     present = [frame for frame in document["frames"] if (fox / frame["file_path"]).exists()]
     with tempfile.TemporaryDirectory() as name:
-        folder, document["frames"] = Path(name), []
+        folder = Path(name)
+        document["frames"] = []
         (folder / "images").mkdir()
         for number in range(count):
             frame = present[number % len(present)]

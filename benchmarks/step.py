@@ -43,7 +43,8 @@ SWEPT_ARRAYS = 3
 
 def watch_training(data, run, seconds):
     """The seconds of each call of each phase, the model, and its last batches."""
-    times, recent = collections.defaultdict(list), collections.deque(maxlen=16)
+    times = collections.defaultdict(list)
+    recent = collections.deque(maxlen=16)
 
     def timed(name, method):
         def call(*arguments):
@@ -77,7 +78,8 @@ def seconds_of(work, items):
 def visited_points(model, batch):
     """In the unit cube: the samples up to each ray's surface, transparent ones included."""
     march_grid, cutoffs = model.training_plan
-    rays, spans = model._local(batch.rays), whole_spans(len(batch.jitter), "cpu")
+    rays = model._local(batch.rays)
+    spans = whole_spans(len(batch.jitter), "cpu")
     samples = march(rays, batch.jitter, spans, march_grid, "cpu")
     alphas, _, owners, t = model._alphas(batch.rays, batch.jitter, samples, march_grid)
     lit = composite(alphas.clamp_min(1e-6), samples.offsets, cutoffs.transmittance, "cpu") > 0
@@ -88,7 +90,8 @@ def visited_points(model, batch):
 @torch.no_grad()
 def take_apart(model, batches):
     """Seconds of a step's gradients, its forward pass and its look-ups; and the work in each."""
-    field, path = model.field, fused.FastPath(model.field.fused(), 16)
+    field = model.field
+    path = fused.FastPath(model.field.fused(), 16)
 
     def forward(batch):
         spans = whole_spans(len(batch.jitter), "cpu")
@@ -96,7 +99,8 @@ def take_apart(model, batches):
             path.render(model._local(batch.rays), batch.jitter, spans, *model.training_plan)
 
     points = [visited_points(model, batch) for batch in batches]
-    visited, last = sum(map(len, points)) / len(points), model.gradients(batches[-1])
+    visited = sum(map(len, points)) / len(points)
+    last = model.gradients(batches[-1])
     seconds = {
         "gradients": seconds_of(model.gradients, batches),
         "forward": seconds_of(forward, batches),
@@ -115,7 +119,8 @@ def take_apart(model, batches):
 
 def network_seconds(weights, widths):
     """For each row, with its chunk in cache as it is in the fused kernel."""
-    chunks, networks = 2000, [new_network(weights, widths) for _ in range(thread_count())]
+    chunks = 2000
+    networks = [new_network(weights, widths) for _ in range(thread_count())]
     seconds = seconds_of(
         lambda _: run_parts(lambda part: _repeat(networks[part], chunks), len(networks)), [None]
     )
@@ -136,8 +141,10 @@ def report(times, model, batches):
     alone["backward"] = alone["gradients"] - alone["forward"]
     alone["marching"] = alone["forward"] - alone["look-ups"] - alone["networks"]
     fraction |= {name: fraction["gradients"] * alone[name] / alone["gradients"] for name in alone}
-    table, flops = array(model.field.table).nbytes, limits.flops()
-    alone["update"], work["update"] = fraction["update"] * step, 2 * SWEPT_ARRAYS * table
+    table = array(model.field.table).nbytes
+    flops = limits.flops()
+    alone["update"] = fraction["update"] * step
+    work["update"] = 2 * SWEPT_ARRAYS * table
     rows = {
         "look-ups": ("Hash look-ups", limits.random_loads(table), 1e6, "M loads/s"),
         "networks": ("Networks, forward", flops, 1e9, "GFLOP/s"),

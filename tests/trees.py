@@ -7,7 +7,7 @@ import torch
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.octree.panorama import Panorama
-from raykiln.octree.tree import Codebook, Octree, placement_of
+from raykiln.octree.tree import Codebook, Octree, cube_transform_of
 from raykiln.octree.voxels import build_cells, coordinates
 from raykiln.protocols import SceneInfo
 
@@ -52,7 +52,9 @@ def ball_tree(data_format="SH9", levels=4, box=CUBE):
     }.get(basis)
     scene_info = SceneInfo(box, (0.0, 0.0, 1.0), (tree_camera(),))
     cells = build_cells(codes[inside], levels)
-    return Octree(cells, density, coefficients.half(), placement_of(box), scene_info, basis, lobes)
+    return Octree(
+        cells, density, coefficients.half(), cube_transform_of(box), scene_info, basis, lobes
+    )
 
 
 def uneven(tree):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from raykiln.compat.allowance import Allowance
 from raykiln.compat.config_python import read_python
 from raykiln.compat.jnerf_config import read_config
+from raykiln.compat.limits import ReadingLimits
 from raykiln.errors import RaykilnError
 
 
@@ -36,7 +36,7 @@ a = a * 2
 def test_python_is_read_as_python_would_run_it(name):
     write("more.py", MORE_PYTHON)
     run = {key: value for key, value in runpy.run_path(name).items() if not key.startswith("__")}
-    assert read_python(Path(name), Allowance()) == as_lists(run)
+    assert read_python(Path(name), ReadingLimits()) == as_lists(run)
 
 
 SIGNS = st.sampled_from(["+", "-", "*", "/", "//", "%", "**", "<<", ">>"])

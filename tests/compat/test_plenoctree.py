@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 import raykiln
 from raykiln.compat.forecast import forecast
 from raykiln.compat.orbit import Orbit, angle_from_intrinsics
-from raykiln.compat.plan import Step
+from raykiln.compat.plan import Call
 from raykiln.compat.plenoctree_flags import FLAGS, split_flags
 from raykiln.errors import RaykilnError
 from raykiln.methods.ngp.field import GridShField
@@ -151,7 +151,7 @@ def test_a_camera_matrix_gives_the_field_of_view():
 
 def test_only_a_long_run_on_a_cpu_is_warned_of():
     def outlook(**options):
-        return forecast(Step("train", Path("data"), Path("run"), {"device": "cpu", **options}))
+        return forecast(Call("train", Path("data"), Path("run"), {"device": "cpu", **options}))
 
     assert "days or more" in outlook(model="nerf-sh", steps=10**9)
     assert "10.5 billion samples" in outlook(steps=40_000, batch_samples=2**18)

@@ -6,10 +6,10 @@ import torch
 
 from raykiln import RaykilnError
 from raykiln.fewshot.classes import UNSPLIT, find_classes, require_enough, split_classes
-from raykiln.fewshot.pictures import ClassImages, Look
+from raykiln.fewshot.pictures import ClassImages, ImageFormat
 from tests.fewshot.sets import write_classes
 
-LOOK = Look(drawings=False, size=16)
+LOOK = ImageFormat(drawings=False, size=16)
 
 
 def counts(splits):

@@ -95,12 +95,14 @@ def test_the_meta_gradient_matches_finite_differences(batch):
         with torch.no_grad():
             for weight, change in zip(weights, direction, strict=True):
                 weight += nudge * change
-        return learner.loss(batch, QUERIES, torch.Generator().manual_seed(0), wide=False)
+        return learner.loss(batch, QUERIES, torch.Generator().manual_seed(0), joined=False)
 
     gradient = torch.autograd.grad(loss_after(0), weights)
-    slope = sum((each * change).sum() for each, change in zip(gradient, direction, strict=True))
+    negative_slope = sum(
+        (each * change).sum() for each, change in zip(gradient, direction, strict=True)
+    )
     measured = (loss_after(1e-9) - loss_after(-2e-9)) / 2e-9
-    torch.testing.assert_close(slope, measured, rtol=1e-6, atol=0)
+    torch.testing.assert_close(negative_slope, measured, rtol=1e-6, atol=0)
 
 
 def test_first_order_is_the_gradient_after_plain_sgd(batch):
@@ -112,7 +114,7 @@ def test_first_order_is_the_gradient_after_plain_sgd(batch):
         sgd.zero_grad()
         logits, rest = twin(images, EXAMPLES, rows, None)
         (100 * cross_entropy(logits, labels) + rest).backward()
-    learner.loss(batch, QUERIES, None, wide=False).backward()
+    learner.loss(batch, QUERIES, None, joined=False).backward()
     for ours, theirs in zip(learner.parameters(), twin.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
 
@@ -120,5 +122,5 @@ def test_first_order_is_the_gradient_after_plain_sgd(batch):
 def test_the_warm_start_trains_the_classifier_that_maml_begins_with(batch):
     # With no other loss, the inner step moves the output layer alone.
     learner = trident(TridentRecipe(rec_wt=0, beta_l=0, beta_s=0), warm_start=0.5)
-    warm, full = (learner.loss(batch, QUERIES, None, wide) for wide in (True, False))
+    warm, full = (learner.loss(batch, QUERIES, None, joined) for joined in (True, False))
     torch.testing.assert_close(warm, full)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raykiln.fewshot.classes import split_classes
-from raykiln.fewshot.pictures import Look, choose_look, load_images, resize
+from raykiln.fewshot.pictures import ImageFormat, choose_image_format, load_images, resize
 from raykiln.fewshot.sources import Source
 from raykiln.images import write_image
 from tests.fewshot.sets import write_classes
@@ -32,12 +32,14 @@ def test_resizing_by_hand():
 def test_alpha_is_composited_on_white_and_ink_is_bright(tmp_path):
     write_image(tmp_path / "a.png", np.full((6, 8, 4), (255, 0, 0, 51), np.uint8))
     sources = [Source(tmp_path / "a.png")]
-    assert load_images(sources, Look(False, 4))[0, :, 1, 1].tolist() == [255, 204, 204]
-    assert load_images(sources, Look(True, 4))[0, :, 1, 1].tolist() == [34]
+    assert load_images(sources, ImageFormat(False, 4))[0, :, 1, 1].tolist() == [255, 204, 204]
+    assert load_images(sources, ImageFormat(True, 4))[0, :, 1, 1].tolist() == [34]
 
 
 def test_only_black_and_white_is_taken_for_drawings(primitives, tmp_path):
     drawings = split_classes(write_classes(tmp_path, ["a"]))["train"]
-    assert choose_look(drawings, "auto", None) == Look(True, 28)
-    assert choose_look(drawings, "photos", 32) == Look(False, 32)
-    assert choose_look(split_classes(primitives)["train"], "auto", None) == Look(False, 84)
+    assert choose_image_format(drawings, "auto", None) == ImageFormat(True, 28)
+    assert choose_image_format(drawings, "photos", 32) == ImageFormat(False, 32)
+    assert choose_image_format(split_classes(primitives)["train"], "auto", None) == ImageFormat(
+        False, 84
+    )

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from raykiln import RaykilnError
 from raykiln.api.gen_tasks import gen_tasks
 from raykiln.fewshot.scoring import mean_and_interval
-from raykiln.fewshot.tasks import Shape, numbered_task, turn_classes
+from raykiln.fewshot.tasks import TaskShape, numbered_task, turn_classes
 
 
 @given(st.integers(2, 6), st.integers(1, 3), st.integers(1, 3), st.integers(0, 99))
 def test_a_task_is_balanced_and_truly_labelled(ways, shots, queries, number):
     counts = np.array([6, 9, 7, 6, 20, 8])
-    draw = numbered_task(counts, Shape(ways, shots, queries), 0, number)
+    draw = numbered_task(counts, TaskShape(ways, shots, queries), 0, number)
     assert len(set(draw.images)) == ways * (shots + queries)
     assert (np.arange(6).repeat(counts)[draw.images] == draw.classes[draw.labels]).all()
     assert np.bincount(draw.labels[: ways * shots]).tolist() == [shots] * ways
@@ -21,7 +21,7 @@ def test_a_task_is_balanced_and_truly_labelled(ways, shots, queries, number):
 
 
 def test_a_querys_place_says_nothing_of_its_label():
-    draws = [numbered_task(np.full(8, 5), Shape(4, 1, 2), 0, number) for number in range(400)]
+    draws = [numbered_task(np.full(8, 5), TaskShape(4, 1, 2), 0, number) for number in range(400)]
     for labels in np.stack([draw.labels[4:] for draw in draws]).T:
         assert np.abs(np.bincount(labels) - 100).max() < 35
 

@@ -68,7 +68,11 @@ def test_a_scene_with_surroundings_is_refused():
 
 
 def test_a_small_one_learns_the_demo_scene_and_bakes(tiny_scene, tmp_path):
-    """An untrained one scores about 10 dB."""
+    """An untrained one scores about 10 dB.
+
+    The bound says that it learns the scene's shapes, which is all that two layers of 48 can do in
+    400 steps. The tests above hold its sampling and compositing to exact answers.
+    """
     small = options(**SMALL, sparsity_points=256, warm_up_steps=20, final_rate=0.1)
     train(
         tiny_scene, tmp_path, model="nerf-sh", steps=400, learning_rate=0.02, sh_degree=1, **small

@@ -60,10 +60,10 @@ def test_rates_that_are_far_too_high_are_lowered(tiny_tree, tmp_path, monkeypatc
 
 
 def test_large_photos_are_shrunk_to_what_the_tree_can_show(tiny_run, tmp_path, monkeypatch):
-    from raykiln.octree import goals
+    from raykiln.octree import targets
 
-    widths, read = set(), goals.read_frame
-    monkeypatch.setattr(goals, "read_frame", lambda f: widths.add(f.camera.width) or read(f))
+    widths, read = set(), targets.read_frame
+    monkeypatch.setattr(targets, "read_frame", lambda f: widths.add(f.camera.width) or read(f))
     tune(bake(tiny_run, tmp_path / "tree.npz", resolution=8).out, tmp_path / "tuned.npz")
     assert 16 <= min(widths) <= max(widths) <= 32  # the box fills half of a picture or more
 
@@ -76,10 +76,10 @@ def test_a_signal_ends_tuning_with_a_result(tiny_tree, tmp_path, monkeypatch):
 
 
 def test_tuning_never_reads_a_test_view(tiny_tree, tiny_scene, tmp_path, monkeypatch):
-    from raykiln.octree import goals
+    from raykiln.octree import targets
 
-    splits, read = set(), goals.read_frame
-    monkeypatch.setattr(goals, "read_frame", lambda frame: splits.add(frame.split) or read(frame))
+    splits, read = set(), targets.read_frame
+    monkeypatch.setattr(targets, "read_frame", lambda frame: splits.add(frame.split) or read(frame))
     tune(tiny_tree, tmp_path / "tuned.npz", tiny_scene, seconds=0.01)
     assert splits == {"train", "val"}
 

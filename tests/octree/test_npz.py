@@ -43,7 +43,7 @@ def leaves_by_cell(tree):
 
 def assert_same(found, expected):
     assert all(map(torch.equal, leaves_by_cell(found), leaves_by_cell(expected)))
-    assert torch.equal(found.placement, expected.placement)
+    assert torch.equal(found.cube_transform, expected.cube_transform)
     assert found.basis == expected.basis
 
 

@@ -34,7 +34,7 @@ def test_codes_name_the_voxels_of_a_mask(seed):
 def test_pruning_gives_the_tree_that_the_kept_voxels_would(seed, share):
     codes, tree = torch.arange(0, 512, 2, dtype=torch.int32), ball_tree("SH1", 3)
     values = torch.arange(256.0), torch.zeros(256, 3, 1)
-    tree = type(tree)(build_cells(codes, 3), *values, tree.placement, tree.scene_info)
+    tree = type(tree)(build_cells(codes, 3), *values, tree.cube_transform, tree.scene_info)
     keep = torch.rand(256, generator=torch.Generator().manual_seed(seed)) < share**3
     assert torch.equal(tree.pruned(keep).cells, build_cells(codes[keep], 3))
     assert torch.equal(tree.pruned(keep).density, keep.nonzero()[:, 0].float())

@@ -49,9 +49,16 @@ def test_matches_the_colours_that_svox_rendered(backend, real_data):
 @given(seed=st.integers(0, 1000), density=st.floats(0.1, 3))
 def test_a_box_of_fog_follows_beers_law(backend, seed, density):
     cells = ~torch.arange(8, dtype=torch.int32)[None]
-    colour, placement = torch.zeros(8, 1, 16), ball_tree("SH1", 1, OBLONG).placement
+    colour, cube_transform = torch.zeros(8, 1, 16), ball_tree("SH1", 1, OBLONG).cube_transform
     fog = prepare(
-        cells, torch.full((8,), density), colour, placement, torch.zeros(1, 0), backend, 1e-5, 0
+        cells,
+        torch.full((8,), density),
+        colour,
+        cube_transform,
+        torch.zeros(1, 0),
+        backend,
+        1e-5,
+        0,
     )
     rays = rays_at(OBLONG, 50, seed)
     enter, leave = cross_box(*rays, torch.tensor(OBLONG.low), torch.tensor(OBLONG.high))

@@ -110,7 +110,7 @@ def test_a_texture_ignores_what_hides_the_surface_and_evens_out_exposure(tmp_pat
     found = trimesh.load(out, process=False, force="mesh")
     ratios = texture_at_faces(found) / colour_at(found.triangles_center)
     errors = np.abs(np.log(ratios[found.face_normals[:, 2] > 0]))
-    assert np.quantile(errors, 0.99) < 0.04
+    assert errors.mean() < np.log(1.2) / 10
     assert errors.max() < np.log(1.2) / 2
 
 

@@ -17,8 +17,10 @@ from raykiln.settings.bake import BakeSettings
 @verb(BakeSettings)
 def bake(run: str | Path | Renderer, out: str | Path, **options: Any) -> OctreeReport:
     """Write an .npz from a run, or from what `load` gave. `options` are those of BakeSettings."""
-    settings, started = BakeSettings(**options), time.perf_counter()
-    model, out = open_run(run, settings), output_path(out)
+    settings = BakeSettings(**options)
+    started = time.perf_counter()
+    model = open_run(run, settings)
+    out = output_path(out)
     box = box_to_model(settings.box, model.scene_info.placement)
     settings = dataclasses.replace(settings, box=box)
     return save(out, bake_model(model, settings), started)

@@ -11,9 +11,9 @@ from raykiln.api.verbs import verb
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import score_views
-from raykiln.octree.budget import compress_to_fit
-from raykiln.octree.compress import compress_tree, importance
+from raykiln.octree.compress import compress_tree, leaf_importance
 from raykiln.octree.renderer import OctreeRenderer
+from raykiln.octree.size_limit import compress_to_fit
 from raykiln.protocols import WHITE, Renderer, SceneInfo
 from raykiln.runs.files import write_bytes
 from raykiln.runtime.devices import choose_compute
@@ -37,23 +37,25 @@ def compress(
     tree: str | Path, out: str | Path, data: str | Path | None = None, **options: Any
 ) -> CompressReport:
     """Write the compressed .npz. `options` are the fields of CompressSettings."""
-    settings, started = CompressSettings(**options), time.perf_counter()
+    settings = CompressSettings(**options)
+    started = time.perf_counter()
     compute = choose_compute(settings.device, settings.backend)
-    octree, out = open_tree(tree), output_path(out)
+    octree = open_tree(tree)
+    out = output_path(out)
     scene = _scene_at_hand(octree.scene_info, data)
     cameras = (
         [frame.camera for frame in scene.split("train")] if scene else octree.scene_info.cameras
     )
     renderer = OctreeRenderer(octree, compute)
-    worth = importance(octree, renderer, cameras)
-    if not worth.any():
+    importance = leaf_importance(octree, renderer, cameras)
+    if not importance.any():
         raise RaykilnError(f"No training view sees {tree}. Is the data set of that scene?")
     before = _score(renderer, scene) if scene else None
     del renderer
     if settings.max_size is None:
-        small = compress_tree(octree, worth, settings.coarseness or DEFAULT_COARSENESS)
+        small = compress_tree(octree, importance, settings.coarseness or DEFAULT_COARSENESS)
     else:
-        small = compress_to_fit(octree, worth, parse_size(settings.max_size, "max_size"))
+        small = compress_to_fit(octree, importance, parse_size(settings.max_size, "max_size"))
     write_bytes(out, small.file)
     after = _score(OctreeRenderer(small.tree, compute), scene) if scene else None
     return CompressReport(

@@ -18,7 +18,7 @@ from raykiln.fewshot.config import read_config
 from raykiln.fewshot.pictures import ClassImages
 from raykiln.fewshot.run import Run
 from raykiln.fewshot.scoring import score
-from raykiln.fewshot.tasks import Shape
+from raykiln.fewshot.tasks import TaskShape
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_device
 from raykiln.runtime.progress import Bar
@@ -63,10 +63,13 @@ def fewshot_eval(
         given = {name: config.options[name] for name in names}
         options = {**given, "inner_steps": config.recipe.inner_adapt_steps_test, **options}
         data = data or config.root
-    settings, saved = FewshotEvalSettings(**options), Run.read(RunFolder(Path(run)))
+    settings = FewshotEvalSettings(**options)
+    saved = Run.read(RunFolder(Path(run)))
     if settings.inner_steps:
         saved.recipe = replace(saved.recipe, inner_adapt_steps_test=settings.inner_steps)
-    shape = Shape(*(getattr(settings, n) or getattr(saved.settings, n) for n in Shape._fields))
+    shape = TaskShape(
+        *(getattr(settings, n) or getattr(saved.settings, n) for n in TaskShape._fields)
+    )
     learner = saved.learner("best", choose_device(settings.device))
     learner.require_task(shape.ways, [shape.shots] * shape.ways, shape.ways * shape.queries)
     if not data and not Path(saved.data).exists():
@@ -74,7 +77,7 @@ def fewshot_eval(
     root = Path(data or saved.data)
     classes = _held_out(root, settings.split, saved)
     require_enough(classes, f"the {settings.split} split of {root}", *shape)
-    images = ClassImages.load(classes, saved.look)
+    images = ClassImages.load(classes, saved.image_format)
     with Bar("Scoring") as bar:
         result = score(learner, images, shape, settings.tasks, settings.seed, bar.update)
     return FewshotScore(

@@ -51,7 +51,8 @@ def fewshot_predict(
     sources = [source for path in paths for source in _images_at(Path(path))]
     if not sources:
         raise RaykilnError("Give at least one image to label.")
-    examples, queries = ClassImages.load(classes, saved.look), load_images(sources, saved.look)
+    examples = ClassImages.load(classes, saved.image_format)
+    queries = load_images(sources, saved.image_format)
     best = classify(learner, examples, queries, group).max(1)
     rows = zip(sources, best.indices.tolist(), best.values.tolist(), strict=True)
     predictions = [Prediction(str(image), examples.names[label], p) for image, label, p in rows]

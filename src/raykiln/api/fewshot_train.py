@@ -15,9 +15,9 @@ from raykiln.fewshot.classes import (
 )
 from raykiln.fewshot.config import Config, read_config
 from raykiln.fewshot.loop import train_to_the_end
-from raykiln.fewshot.pictures import ClassImages, choose_look
+from raykiln.fewshot.pictures import ClassImages, choose_image_format
 from raykiln.fewshot.run import Run
-from raykiln.fewshot.tasks import Shape
+from raykiln.fewshot.tasks import TaskShape
 from raykiln.fewshot.trainer import Trainer
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import choose_device
@@ -55,14 +55,16 @@ def fewshot_train(
     config = read_config(Path(cnfg)) if cnfg else Config({}, TridentRecipe(), None)
     if options.get("seconds") is not None:
         config.options.pop("steps", None)
-    settings, folder = FewshotSettings(**config.options | options), RunFolder(Path(out))
+    settings = FewshotSettings(**config.options | options)
+    folder = RunFolder(Path(out))
     if (root := data or config.root) is None:
         raise RaykilnError("Give DATA, a folder or zip of classes, or a --cnfg that has a root.")
-    device, splits = choose_device(settings.device), split_classes(Path(root))
+    device = choose_device(settings.device)
+    splits = split_classes(Path(root))
     # Fewer validation classes than ways make easier tasks, which still rank the checkpoints.
     fewest = settings.ways if settings.attfex == "positional" else 2
     val_ways = max(min(settings.ways, len(splits["val"])), fewest)
-    shape = Shape(val_ways, settings.shots, settings.queries)
+    shape = TaskShape(val_ways, settings.shots, settings.queries)
     require_enough(splits["train"], f"the train split of {root}", settings.ways, *shape[1:])
     require_enough(splits["val"], f"the val split of {root}", *shape)
 
@@ -70,7 +72,9 @@ def fewshot_train(
         run = _begin_or_resume(folder, settings, config.recipe, Path(root), splits)
         startup = time.perf_counter() - started
         if run.fraction < 1 or run.progress.validated_step < run.progress.step:
-            train, val = (ClassImages.load(splits[name], run.look) for name in ("train", "val"))
+            train, val = (
+                ClassImages.load(splits[name], run.image_format) for name in ("train", "val")
+            )
             trainer = Trainer(run, train, device)
             startup = time.perf_counter() - started
             train_to_the_end(trainer, val, shape, folder)
@@ -99,9 +103,11 @@ def _begin_or_resume(
     root: Path,
     splits: dict[str, Classes],
 ) -> Run:
-    look = choose_look(splits["train"], settings.images, settings.size)
+    image_format = choose_image_format(splits["train"], settings.images, settings.size)
     fixed = LearnerSettings(**values_of(settings, LearnerSettings))
-    fixed = replace(fixed, images="drawings" if look.drawings else "photos", size=look.size)
+    fixed = replace(
+        fixed, images="drawings" if image_format.drawings else "photos", size=image_format.size
+    )
     names = {split: list(splits[split]) for split in ("train", "val")}
     budget = (
         Budget(settings.seconds, settings.steps) if settings.seconds or settings.steps else None
@@ -123,6 +129,7 @@ def _begin_or_resume(
             f"Cannot resume {folder.checkpoint}: the classes of {root} are not those that it was "
             f"trained on, from {run.data}. Give another --out."
         )
-    run.data, run.budget = str(root.resolve()), budget or run.budget
+    run.data = str(root.resolve())
+    run.budget = budget or run.budget
     folder.note_resuming(run.progress.step, run.progress.seconds, run.fraction)
     return run

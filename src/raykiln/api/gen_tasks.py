@@ -10,8 +10,8 @@ from raykiln.fewshot.classes import (
     split_classes,
 )
 from raykiln.fewshot.config import DATASETS, images_of
-from raykiln.fewshot.pictures import ClassImages, choose_look
-from raykiln.fewshot.tasks import Shape, Tasks, Transform
+from raykiln.fewshot.pictures import ClassImages, choose_image_format
+from raykiln.fewshot.tasks import Tasks, TaskShape, Transform
 from raykiln.settings.fewshot import (
     FewshotEvalSettings,
 )
@@ -40,16 +40,21 @@ def gen_tasks(
     require_one_of("dataname", dataname, (*DATASETS, "auto"))
     require_one_of("mode", mode, ("train", "validation", "val", "test"))
     FewshotEvalSettings(ways=n_ways, shots=k_shots, queries=q_shots, seed=seed)
-    shape, splits = Shape(n_ways, k_shots, q_shots), split_classes(Path(root))
-    chosen, where = splits["val" if mode == "validation" else mode], f"the {mode} split of {root}"
+    shape = TaskShape(n_ways, k_shots, q_shots)
+    splits = split_classes(Path(root))
+    chosen = splits["val" if mode == "validation" else mode]
+    where = f"the {mode} split of {root}"
     if classes is not None:
         everything = sorted(pair for split in splits.values() for pair in split.items())
         places = sorted(set(map(int, classes)))
         if absent := [str(place) for place in places if not 0 <= place < len(everything)]:
             raise RaykilnError(f"{root} has {len(everything)} classes, so no {listed(absent)}.")
-        chosen, where = dict(everything[place] for place in places), f"this choice from {root}"
+        chosen = dict(everything[place] for place in places)
+        where = f"this choice from {root}"
     require_enough(chosen, where, *shape)
-    look = choose_look(chosen, "auto" if dataname == "auto" else images_of(dataname), None)
+    image_format = choose_image_format(
+        chosen, "auto" if dataname == "auto" else images_of(dataname), None
+    )
     count = None if num_tasks < 0 else num_tasks
-    images = ClassImages.load(chosen, look)
+    images = ClassImages.load(chosen, image_format)
     return Tasks(images, shape, seed, count, image_transforms, target_transforms)

@@ -10,8 +10,8 @@ from raykiln.api.load import open_run, scene_of
 from raykiln.api.octree_files import OctreeReport, open_tree, output_path, save
 from raykiln.api.verbs import verb
 from raykiln.errors import Interrupted, RaykilnError
-from raykiln.octree.goals import BYTES_PER_TILE, Stage, gather_goals
 from raykiln.octree.renderer import OctreeRenderer
+from raykiln.octree.targets import BYTES_PER_TILE, TreeInScene, gather_targets
 from raykiln.octree.tune import tune_tree
 from raykiln.protocols import WHITE, Renderer
 from raykiln.runtime.devices import choose_compute
@@ -43,9 +43,11 @@ def tune(
 
     `run` gives what lies outside the tree's box. `options` are the fields of TuneSettings.
     """
-    settings, started = TuneSettings(**options), time.perf_counter()
+    settings = TuneSettings(**options)
+    started = time.perf_counter()
     compute = choose_compute(settings.device, settings.backend)
-    octree, out = open_tree(tree), output_path(out)
+    octree = open_tree(tree)
+    out = output_path(out)
     scene = scene_of(octree.scene_info, data)
     if not scene.split("train"):
         raise RaykilnError(f"{scene.root} has no training views.")
@@ -55,18 +57,24 @@ def tune(
             "The photos show things outside the tree's box, which tuning may paint into it. "
             "Give --run, with the run that the tree was baked from, to keep them out."
         )
-    stage = Stage(OctreeRenderer(octree, compute), octree.box, scene.background or WHITE, field)
+    setting = TreeInScene(
+        OctreeRenderer(octree, compute), octree.box, scene.background or WHITE, field
+    )
     most_tiles = parse_size(settings.memory, "memory") // BYTES_PER_TILE
-    training = gather_goals(stage, scene.split("train"), most_tiles, "Loading the training rays")
+    training = gather_targets(
+        setting, scene.split("train"), most_tiles, "Loading the training rays"
+    )
     if not len(training):
         raise RaykilnError(f"No training view of {scene.root} sees {tree}. Is it of that scene?")
     validation = None
     if views := scene.split("val"):
         views = views[:: -(-len(views) // _VALIDATION_VIEWS)]
-        validation = gather_goals(stage, views, _VALIDATION_TILES, "Loading the validation rays")
+        validation = gather_targets(
+            setting, views, _VALIDATION_TILES, "Loading the validation rays"
+        )
     with deferred_signals() as stop:
-        tuned = tune_tree(octree, stage.renderer, training, validation, settings.seconds, stop)
-        del training, stage
+        tuned = tune_tree(octree, setting.renderer, training, validation, settings.seconds, stop)
+        del training, setting
         cameras = tuple(frame.camera for frame in scene.split("train"))
         scene_info = dataclasses.replace(octree.scene_info, cameras=cameras, data=scene.location)
         report = save(out, dataclasses.replace(tuned.tree, scene_info=scene_info), started)

@@ -28,7 +28,7 @@ def carry_out(plan: Plan, command: Translated, shortcut: str) -> None:
     for reason in dict.fromkeys(plan.no_effect.values()):
         names = ", ".join(name for name, why in plan.no_effect.items() if why == reason)
         note(f"No effect here ({reason}): {names}")
-    commands = [step.command for step in plan.steps]
+    commands = [call.command for call in plan.calls]
     record: dict[str, Any] = {
         "commands": commands,
         "honoured": plan.honoured,
@@ -40,11 +40,11 @@ def carry_out(plan: Plan, command: Translated, shortcut: str) -> None:
     from raykiln.compat.forecast import forecast
 
     summaries = []
-    for step in plan.steps:
-        note(f"Running: {step.command}")
-        if outlook := forecast(step):
+    for call in plan.calls:
+        note(f"Running: {call.command}")
+        if outlook := forecast(call):
             warn(f"{outlook} {shortcut}")
-        report = asdict(step.run())
-        summaries.append(_SUMMARIES.get(step.verb, _TREE_SUMMARY).format_map(report))
+        report = asdict(call.run())
+        summaries.append(_SUMMARIES.get(call.verb, _TREE_SUMMARY).format_map(report))
         record |= report
     show(command, record, "\n".join(summaries))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from raykiln.compat.allowance import Allowance, ConfigError
+from raykiln.compat.limits import ConfigError, ReadingLimits
 from raykiln.errors import RaykilnError
 
 _MAX_BITS = 64
@@ -27,9 +27,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def read_python(path: Path, allowance: Allowance) -> dict[str, Any]:
+def read_python(path: Path, limits: ReadingLimits) -> dict[str, Any]:
     """The file's top-level names and their values. Tuples become lists."""
-    text = allowance.read(path)
+    text = limits.read(path)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
@@ -37,16 +37,18 @@ def read_python(path: Path, allowance: Allowance) -> dict[str, Any]:
         raise ConfigError(path, error.lineno or 1, f"this is not Python ({error.msg})") from error
     except (RecursionError, MemoryError, ValueError) as error:
         raise RaykilnError(f"{path} is nested too deeply, or is not text.") from error
-    reader = _Reader(path, text, allowance)
+    reader = _Reader(path, text, limits)
     for statement in module.body:
         reader.assign(statement)
     return reader.names
 
 
 class _Reader:
-    def __init__(self, path: Path, text: str, allowance: Allowance) -> None:
+    def __init__(self, path: Path, text: str, limits: ReadingLimits) -> None:
         self.names: dict[str, Any] = {}
-        self._path, self._text, self._allowance = path, text, allowance
+        self._path = path
+        self._text = text
+        self._limits = limits
 
     def assign(self, statement: ast.stmt) -> None:
         match statement:
@@ -60,7 +62,7 @@ class _Reader:
                 raise self._unreadable(statement)
 
     def _value(self, node: ast.expr, depth: int) -> Any:
-        self._allowance.spend(self._path, node.lineno, depth)
+        self._limits.spend(self._path, node.lineno, depth)
         depth += 1
         match node:
             case ast.Constant(None | str() | int() | float() as value):
@@ -104,7 +106,7 @@ class _Reader:
             case ast.Add, [str(), str()] | [list(), list()]:
                 pass
             case ast.Mult, [list() as items, int() as count]:
-                self._allowance.spend(self._path, node.lineno, 0, len(items) * max(count, 0))
+                self._limits.spend(self._path, node.lineno, 0, len(items) * max(count, 0))
             case ast.Pow | ast.LShift, [int(), int() as exponent] if exponent > _MAX_BITS:
                 raise self._error(node, "is too large")
             case _ if not all(isinstance(operand, int | float) for operand in operands):
@@ -125,7 +127,7 @@ class _Reader:
 
     def _copy(self, value: Any, node: ast.expr, depth: int) -> Any:
         """Each use of a name pays for its whole value, so `a = [a, a]` cannot double for free."""
-        self._allowance.spend(self._path, node.lineno, depth)
+        self._limits.spend(self._path, node.lineno, depth)
         if isinstance(value, dict):
             return {key: self._copy(item, node, depth + 1) for key, item in value.items()}
         if isinstance(value, list):

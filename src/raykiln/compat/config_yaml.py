@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from raykiln.compat.allowance import MAX_DEPTH, Allowance, ConfigError
+from raykiln.compat.limits import MAX_DEPTH, ConfigError, ReadingLimits
 from raykiln.errors import RaykilnError
 
 _TAG = "tag:yaml.org,2002:"
@@ -24,8 +24,8 @@ class _ShallowLoader(yaml.SafeLoader):
         super().fetch_more_tokens()
 
 
-def read_yaml(path: Path, allowance: Allowance) -> dict[str, Any]:
-    text = allowance.read(path)
+def read_yaml(path: Path, limits: ReadingLimits) -> dict[str, Any]:
+    text = limits.read(path)
     try:
         root = yaml.compose(text, _ShallowLoader)
     except yaml.MarkedYAMLError as error:
@@ -33,27 +33,29 @@ def read_yaml(path: Path, allowance: Allowance) -> dict[str, Any]:
         raise ConfigError(path, line, f"this is not YAML ({error.problem})") from error
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise RaykilnError(f"{path} is nested too deeply, or is not text.") from error
-    config = _value(root, path, allowance, 0) if root else {}
+    config = _value(root, path, limits, 0) if root else {}
     if not isinstance(config, dict):
         raise RaykilnError(f"{path} is not a config: its lines must be of the form `key: value`.")
     return config
 
 
-def _value(node: yaml.Node, path: Path, allowance: Allowance, depth: int) -> Any:
-    """An alias is walked each time that it is used, so the allowance bounds its expansion."""
-    line, tag = node.start_mark.line + 1, node.tag.removeprefix(_TAG)
-    allowance.spend(path, line, depth)
+def _value(node: yaml.Node, path: Path, limits: ReadingLimits, depth: int) -> Any:
+    """An alias is walked each time that it is used, so the limits bound its expansion."""
+    line = node.start_mark.line + 1
+    tag = node.tag.removeprefix(_TAG)
+    limits.spend(path, line, depth)
     if tag not in _PLAIN:
         raise ConfigError(path, line, f"the tag {tag} is not supported")
     if isinstance(node, yaml.ScalarNode):
         return None if tag == "null" or (node.value, node.style) == ("None", None) else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_value(item, path, allowance, depth + 1) for item in node.value]
+        return [_value(item, path, limits, depth + 1) for item in node.value]
 
     inherited: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for key, item in node.value:
-        line, value = key.start_mark.line + 1, _value(item, path, allowance, depth + 1)
+        line = key.start_mark.line + 1
+        value = _value(item, path, limits, depth + 1)
         if key.tag == f"{_TAG}merge":
             for base in reversed(value if isinstance(value, list) else [value]):
                 if not isinstance(base, dict):

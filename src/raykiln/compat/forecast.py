@@ -4,7 +4,7 @@ import timeit
 
 import torch
 
-from raykiln.compat.plan import Step
+from raykiln.compat.plan import Call
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.methods.options import plan_training
 from raykiln.runtime.devices import choose_compute
@@ -15,16 +15,16 @@ _TRIAL_SAMPLES = 2048
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
 
 
-def forecast(step: Step) -> str | None:
-    """None unless the step trains for long on a CPU."""
-    if step.verb != "train" or "steps" not in step.keywords:
+def forecast(call: Call) -> str | None:
+    """None unless the call trains for long on a CPU."""
+    if call.verb != "train" or "steps" not in call.keywords:
         return None
-    plan = plan_training({k: v for k, v in step.keywords.items() if k != "out"})
+    plan = plan_training({k: v for k, v in call.keywords.items() if k != "out"})
     if choose_compute(plan.run.device, plan.run.backend).is_gpu:
         return None
     steps = plan.run.steps or 0
     if not isinstance(plan.method, NerfSettings):
-        samples = steps * step.keywords.get("batch_samples", 0)
+        samples = steps * call.keywords.get("batch_samples", 0)
         size = f"{steps:,} steps are {samples / 1e9:.1f} billion samples, which is long on a CPU."
         return size if samples >= _LONG_SAMPLES else None
     seconds = steps * _network_step_seconds(plan.method)

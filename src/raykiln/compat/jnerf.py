@@ -6,7 +6,7 @@ from typing import Any
 from raykiln.compat.jnerf_config import read_config
 from raykiln.compat.jnerf_keys import KEYS, SECTIONS
 from raykiln.compat.keys import Keys, suggestion
-from raykiln.compat.plan import Plan, Step, rounded
+from raykiln.compat.plan import Call, Plan, rounded
 from raykiln.errors import RaykilnError
 from raykiln.settings.compat import CompatSettings
 from raykiln.settings.values import flag
@@ -27,18 +27,19 @@ def translate(config: Path, task: str, video: Path | None, own: CompatSettings) 
         raise keys.refuse("ckpt_path", f"params.pkl is never read, and the run is always {run}.")
 
     if task == "render":
-        steps = [Step("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
+        calls = [Call("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
     else:
-        steps = [_train(keys, run, own)] if task == "train" else []
-        steps.append(_test(keys, run, own))
+        calls = [_train(keys, run, own)] if task == "train" else []
+        calls.append(_test(keys, run, own))
     unused = [] if task == "train" else list(map(flag, own.budget))
     unused += ["--save_dir"] if video and task != "render" else []
     flags = dict.fromkeys(unused, "this command does not use it")
-    return Plan(steps, keys.honoured, keys.no_effect | flags)
+    return Plan(calls, keys.honoured, keys.no_effect | flags)
 
 
 def _read_keys(config: Path) -> Keys:
-    keys, given = Keys(KEYS, str(config)), read_config(config)
+    keys = Keys(KEYS, str(config))
+    given = read_config(config)
     # The model goes first, so that a NeuS config is refused for being one.
     for name in sorted(given, key=lambda name: name != "model.type"):
         if name in KEYS or name.partition(".")[0] in SECTIONS:
@@ -48,7 +49,7 @@ def _read_keys(config: Path) -> Keys:
     return keys
 
 
-def _train(keys: Keys, run: Path, own: CompatSettings) -> Step:
+def _train(keys: Keys, run: Path, own: CompatSettings) -> Call:
     model = keys.take("model.type")
     for role, encoder in _ENCODERS[model].items():
         name = f"encoder.{role}_encoder.type"
@@ -62,7 +63,7 @@ def _train(keys: Keys, run: Path, own: CompatSettings) -> Step:
         keys.pass_over("--seconds or --steps replaces it", "tot_train_steps")
     options |= own.budget or {"steps": keys.require("tot_train_steps")}
     data = keys.require("dataset.train.root_dir")
-    return Step("train", data, run, {**_reading(keys), **options, "device": own.device})
+    return Call("train", data, run, {**_reading(keys), **options, "device": own.device})
 
 
 def _grid(keys: Keys, own: CompatSettings) -> dict[str, Any]:
@@ -103,9 +104,9 @@ def _reading(keys: Keys) -> dict[str, Any]:
     }
 
 
-def _test(keys: Keys, run: Path, own: CompatSettings) -> Step:
+def _test(keys: Keys, run: Path, own: CompatSettings) -> Call:
     def names(view: int) -> dict[str, str]:
         return {"prediction": f"{run.name}_r_{view}.png", "truth": f"{run.name}_gt_{view}.png"}
 
     options = keys.options(data="dataset.test.root_dir", split="dataset.test.mode")
-    return Step("eval", run, run / "test", {**options, "device": own.device}, picture_names=names)
+    return Call("eval", run, run / "test", {**options, "device": own.device}, picture_names=names)

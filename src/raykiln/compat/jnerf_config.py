@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from raykiln.compat.allowance import Allowance
 from raykiln.compat.config_python import read_python
 from raykiln.compat.config_yaml import read_yaml
+from raykiln.compat.limits import ReadingLimits
 from raykiln.errors import RaykilnError
 
 _READERS = {".py": read_python, ".yaml": read_yaml, ".yml": read_yaml}
@@ -14,13 +14,13 @@ _MAX_NAME = 200
 
 def read_config(path: Path) -> dict[str, Any]:
     """Keys that are None are left out, since JNeRF reads an absent key as None."""
-    return _dotted(_with_bases(path, Allowance(), ()), "", path)
+    return _dotted(_with_bases(path, ReadingLimits(), ()), "", path)
 
 
-def _with_bases(path: Path, allowance: Allowance, heirs: tuple[Path, ...]) -> dict[str, Any]:
+def _with_bases(path: Path, limits: ReadingLimits, heirs: tuple[Path, ...]) -> dict[str, Any]:
     if path.suffix.lower() not in _READERS:
         raise RaykilnError(f"{path} is not a config: its name must end in .py or .yaml.")
-    config = _READERS[path.suffix.lower()](path, allowance)
+    config = _READERS[path.suffix.lower()](path, limits)
     if any(map(path.samefile, heirs)):
         raise RaykilnError(f"_base_ goes in a circle: {' -> '.join(map(str, [*heirs, path]))}.")
     bases = config.pop("_base_", None) or []
@@ -28,7 +28,7 @@ def _with_bases(path: Path, allowance: Allowance, heirs: tuple[Path, ...]) -> di
     for base in bases if isinstance(bases, list) else [bases]:
         if not isinstance(base, str):
             raise RaykilnError(f"{path}: _base_ takes a path, or a list of paths.")
-        inherited = _merged(inherited, _with_bases(path.parent / base, allowance, (*heirs, path)))
+        inherited = _merged(inherited, _with_bases(path.parent / base, limits, (*heirs, path)))
     return _merged(inherited, config)
 
 

@@ -1,6 +1,6 @@
 """Every key of JNeRF's NGP and NeRF configs, and what becomes of it."""
 
-from raykiln.compat.keys import Key, fixed, idle, only
+from raykiln.compat.keys import Key, fixed, ineffective, only
 from raykiln.compat.kinds import number, path, positive, text, truth, whole
 
 _NO_SURFACES = "Only JNeRF's NGP and NeRF models are translated."
@@ -18,9 +18,9 @@ def _dataset(split: str) -> dict[str, Key]:
         "llffhold": Key(whole),
         "mode": only("test", "val", "train") if split == "test" else only(split),
         "correct_pose": only((1, -1, -1), why="Poses must have OpenGL's axes."),
-        **idle(_SAMPLING, "batch_size preload_shuffle"),
-        **idle("the bounds are fitted to the data", "aabb_scale scale offset"),
-        **idle("the images themselves tell", "H W have_img img_alpha"),
+        **ineffective(_SAMPLING, "batch_size preload_shuffle"),
+        **ineffective("the bounds are fitted to the data", "aabb_scale scale offset"),
+        **ineffective("the images themselves tell", "H W have_img img_alpha"),
     }
     return {f"dataset.{split}.{name}": key for name, key in keys.items()}
 
@@ -54,13 +54,13 @@ KEYS = {
     **_dataset("test"),
     "dataset_dir": Key(path, why=_VARIABLE),
     "dataset_type": Key(text, why=_VARIABLE),
-    **idle(_SAMPLING, "sampler.update_den_freq cone_angle_constant near_distance const_dt"),
-    **idle(_SAMPLING, "n_training_steps"),
-    **idle(_OPTIMISER, "loss.delta optim.eps optim.betas"),
-    **idle(_SCHEDULE, "expdecay.type expdecay.decay_start expdecay.decay_interval"),
-    **idle(_SCHEDULE, "expdecay.decay_base expdecay.decay_end"),
-    **idle("the device's kernels decide", "model.use_fully fp16 hash_func"),
-    **idle(
+    **ineffective(_SAMPLING, "sampler.update_den_freq cone_angle_constant near_distance const_dt"),
+    **ineffective(_SAMPLING, "n_training_steps"),
+    **ineffective(_OPTIMISER, "loss.delta optim.eps optim.betas"),
+    **ineffective(_SCHEDULE, "expdecay.type expdecay.decay_start expdecay.decay_interval"),
+    **ineffective(_SCHEDULE, "expdecay.decay_base expdecay.decay_end"),
+    **ineffective("the device's kernels decide", "model.use_fully fp16 hash_func"),
+    **ineffective(
         "JNeRF ignores it too",
         "encoder.pos_encoder.n_pos_dims encoder.pos_encoder.n_features_per_level "
         "encoder.pos_encoder.n_levels encoder.pos_encoder.base_resolution "

@@ -27,7 +27,9 @@ class Key:
     """Whether all other values are refused."""
 
 
-def idle(why: str, names: str, kind: Callable[[Any], Any] = kinds.anything) -> dict[str, Key]:
+def ineffective(
+    why: str, names: str, kind: Callable[[Any], Any] = kinds.anything
+) -> dict[str, Key]:
     """Table rows for keys that never have an effect. `names` are parted by spaces."""
     return dict.fromkeys(names.split(), Key(kind, why=why))
 
@@ -49,7 +51,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 class Keys:
     def __init__(self, table: Mapping[str, Key], source: str) -> None:
-        self._table, self._source = table, source
+        self._table = table
+        self._source = source
         self._values: dict[str, Any] = {}
         self._sources: dict[str, str] = {}
         self.no_effect: dict[str, str] = {}
@@ -59,7 +62,8 @@ class Keys:
         source = source or self._source
         if name not in self._table:
             raise RaykilnError(f"{source}: {name} is unknown{suggestion(name, self._table)}.")
-        key, shown = self._table[name], reprlib.repr(value)
+        key = self._table[name]
+        shown = reprlib.repr(value)
         try:
             value = key.kind(value)
         except ValueError as error:
@@ -69,7 +73,8 @@ class Keys:
             limit = f", only {allowed}" if allowed else ""
             message = f"{source}: {name} = {shown} is not supported{limit}. {key.why}"
             raise RaykilnError(message.rstrip())
-        self._values[name], self._sources[name] = value, source
+        self._values[name] = value
+        self._sources[name] = source
         self.no_effect[name] = key.why
         if value in key.true_here:
             self.take(name)

@@ -43,14 +43,16 @@ class Orbit:
         turns = np.linspace(-math.pi, math.pi, self.views, endpoint=False)[:, None]
         outward = np.sin(turns) * east + np.cos(turns) * north
         tilt = math.radians(-self.elevation)
-        back, right = math.cos(tilt) * outward + math.sin(tilt) * zenith, np.cross(zenith, outward)
+        back = math.cos(tilt) * outward + math.sin(tilt) * zenith
+        right = np.cross(zenith, outward)
         poses = np.tile(np.eye(4), (self.views, 1, 1))
         poses[:, :3] = np.stack([right, np.cross(back, right), back, self.radius * back], axis=2)
         return poses
 
     def write(self, transforms: Path, matrices: Path | None) -> None:
         """`matrices` gets the poses as text, four rows each."""
-        poses, (width, height) = self.poses(), self.size
+        poses = self.poses()
+        width, height = self.size
         frames = [{"transform_matrix": pose} for pose in poses.tolist()]
         lens = {"camera_angle_x": self.angle, "w": width, "h": height}
         write_json(transforms, {**lens, "frames": frames})

@@ -30,7 +30,7 @@ _SETTINGS: dict[str, Callable[..., object]] = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Call:
     """`raykiln VERB SOURCE --out OUT OPTIONS`. Options that are None keep our defaults."""
 
     verb: str
@@ -38,12 +38,12 @@ class Step:
     out: Path | None
     options: Mapping[str, Any] = field(default_factory=dict)
     prepare: Callable[[], None] | None = None
-    """Writes a file that the step reads."""
+    """Writes a file that the call reads."""
     picture_names: Callable[[int], Mapping[str, str]] | None = None
     """For `eval`: the other tool's names for a view's "prediction" and "truth"."""
 
     def __post_init__(self) -> None:
-        # Checked now, so that a mistake in the last step does not wait for the first to finish.
+        # Checked now, so that a mistake in the last call does not wait for the first to finish.
         settings = {k: v for k, v in self.keywords.items() if k not in ("out", "data", "run")}
         try:
             _SETTINGS[self.verb](**settings)
@@ -78,7 +78,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    steps: list[Step]
+    calls: list[Call]
     honoured: list[str]
     no_effect: dict[str, str]
     """Each other key that was given, with the reason."""

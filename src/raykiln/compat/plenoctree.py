@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raykiln.compat.allowance import Allowance
 from raykiln.compat.config_yaml import read_yaml
 from raykiln.compat.keys import Keys
+from raykiln.compat.limits import ReadingLimits
 from raykiln.compat.orbit import Orbit, angle_from_intrinsics
-from raykiln.compat.plan import Plan, Step, rounded
+from raykiln.compat.plan import Call, Plan, rounded
 from raykiln.compat.plenoctree_flags import FLAGS
 from raykiln.errors import RaykilnError
 from raykiln.runtime.progress import note
@@ -38,9 +38,9 @@ class _Job:
     own: PlenOctreeSettings
     files: Sequence[Path]
 
-    def step(self, verb: str, source: Path, out: Path | None, **options: Any) -> Step:
+    def call(self, verb: str, source: Path, out: Path | None, **options: Any) -> Call:
         hooks = {name: options.pop(name, None) for name in ("prepare", "picture_names")}
-        return Step(verb, source, out, {**options, "device": self.own.device}, **hooks)
+        return Call(verb, source, out, {**options, "device": self.own.device}, **hooks)
 
 
 def translate(
@@ -48,11 +48,12 @@ def translate(
 ) -> Plan:
     if bool(files) != (action == "compression"):
         raise RaykilnError(f"{files[0]} follows no flag." if files else "Name a tree to compress.")
-    keys, (translation, heeded) = _read_keys(action, flags), _ACTIONS[action]
-    steps = translation(_Job(keys, own, files))
+    keys = _read_keys(action, flags)
+    translation, heeded = _ACTIONS[action]
+    calls = translation(_Job(keys, own, files))
     given = {*own.budget, *(["fast"] if own.fast else [])}
     unused = {flag(name): "this command does not use it" for name in sorted(given - set(heeded))}
-    return Plan(steps, keys.honoured, keys.no_effect | unused)
+    return Plan(calls, keys.honoured, keys.no_effect | unused)
 
 
 def _read_keys(action: str, flags: Mapping[str, str]) -> Keys:
@@ -64,7 +65,7 @@ def _read_keys(action: str, flags: Mapping[str, str]) -> Keys:
     config = keys.take("config")
     if config.suffix.lower() not in (".yaml", ".yml"):
         config = Path(f"{config}.yaml")
-    for name, value in read_yaml(config, Allowance()).items():
+    for name, value in read_yaml(config, ReadingLimits()).items():
         if value is None and name in FLAGS[action]:
             continue
         typed = keys.peek(name) if name in flags else None
@@ -74,8 +75,9 @@ def _read_keys(action: str, flags: Mapping[str, str]) -> Keys:
     return keys
 
 
-def _train(job: _Job) -> list[Step]:
-    keys, own = job.keys, job.own
+def _train(job: _Job) -> list[Call]:
+    keys = job.keys
+    own = job.own
     reading = keys.options(format="dataset", holdout="llffhold")
     if "dataset" not in keys.honoured:
         del reading["format"]
@@ -95,8 +97,9 @@ def _train(job: _Job) -> list[Step]:
         keys.pass_over("--seconds or --steps replaces it", "max_steps")
         budget = budget or {"steps": keys.take("max_steps")}
     options = {**reading, "downscale": keys.take("factor") or None, **model, "sh_degree": degree}
-    data, run = keys.require("data_dir"), keys.require("train_dir")
-    return [job.step("train", data, run, **options, **budget)]
+    data = keys.require("data_dir")
+    run = keys.require("train_dir")
+    return [job.call("train", data, run, **options, **budget)]
 
 
 def _network(keys: Keys, sees_direction: bool) -> dict[str, Any]:
@@ -114,17 +117,18 @@ def _numbered(view: int) -> dict[str, str]:
     return {"prediction": f"{view:03}.png"}
 
 
-def _eval(job: _Job) -> list[Step]:
+def _eval(job: _Job) -> list[Call]:
     run = job.keys.require("train_dir")
     if job.keys.take("render_path"):
-        return [job.step("render", run, run / "path_renders")]
+        return [job.call("render", run, run / "path_renders")]
     data = job.keys.take("data_dir")
-    return [job.step("eval", run, run / "test_preds", data=data, picture_names=_numbered)]
+    return [job.call("eval", run, run / "test_preds", data=data, picture_names=_numbered)]
 
 
-def _gen_video(job: _Job) -> list[Step]:
+def _gen_video(job: _Job) -> list[Call]:
     keys = job.keys
-    run, size = keys.require("train_dir"), (keys.take("width"), keys.take("height"))
+    run = keys.require("train_dir")
+    size = keys.take("width"), keys.take("height")
     lens = keys.take("intrin")
     orbit = Orbit(
         size=size,
@@ -132,7 +136,8 @@ def _gen_video(job: _Job) -> list[Step]:
         **keys.options(views="num_views", elevation="elevation", radius="radius", up="up_axis"),
     )
     folder = run / "video" / f"e{int(-orbit.elevation * 10):03}"
-    poses, matrices = folder / "poses.json", keys.take("write_poses")
+    poses = folder / "poses.json"
+    matrices = keys.take("write_poses")
 
     def prepare() -> None:
         if not run.is_dir():
@@ -140,19 +145,21 @@ def _gen_video(job: _Job) -> list[Step]:
         orbit.write(poses, matrices)
 
     options = {"poses": poses, "size": size, "fps": keys.take("fps"), "prepare": prepare}
-    return [job.step("render", run, folder / "video.mp4", **options)]
+    return [job.call("render", run, folder / "video.mp4", **options)]
 
 
-def _gen_mesh(job: _Job) -> list[Step]:
+def _gen_mesh(job: _Job) -> list[Call]:
     keys = job.keys
-    run, box = keys.require("train_dir"), keys.take("c1") + keys.take("c2")
+    run = keys.require("train_dir")
+    box = keys.take("c1") + keys.take("c2")
     options = {"resolution": round(max(keys.take("reso"))), "box": box, "level": keys.take("iso")}
-    return [job.step("mesh", run, run / "mesh.obj", method="density", **options)]
+    return [job.call("mesh", run, run / "mesh.obj", method="density", **options)]
 
 
-def _extraction(job: _Job) -> list[Step]:
+def _extraction(job: _Job) -> list[Call]:
     keys = job.keys
-    tree, by_weight = keys.take("output"), keys.take("masking_mode") == "weight"
+    tree = keys.take("output")
+    by_weight = keys.take("masking_mode") == "weight"
     options = {
         "resolution": 2 ** int(keys.take("init_grid_depth") + 1),
         "sh_degree": degree if (degree := keys.take("sh_deg")) >= 0 else None,
@@ -164,10 +171,10 @@ def _extraction(job: _Job) -> list[Step]:
     else:
         threshold = "weight_thresh" if by_weight else "alpha_thresh"
         options |= keys.options(samples="samples_per_cell", threshold=threshold)
-    steps = [job.step("bake", keys.require("train_dir"), tree, **options)]
+    calls = [job.call("bake", keys.require("train_dir"), tree, **options)]
     if keys.take("eval"):
-        steps.append(job.step("eval", tree, None, data=keys.take("data_dir")))
-    return steps
+        calls.append(job.call("eval", tree, None, data=keys.take("data_dir")))
+    return calls
 
 
 def _box(keys: Keys) -> tuple[float, ...] | None:
@@ -181,39 +188,42 @@ def _box(keys: Keys) -> tuple[float, ...] | None:
     return tuple(rounded(centre + sign * radius) for sign in (-1, 1) for centre, radius in sides)
 
 
-def _optimization(job: _Job) -> list[Step]:
+def _optimization(job: _Job) -> list[Call]:
     keys = job.keys
     surroundings = keys.take("train_dir") if keys.peek("dataset") == "llff" else None
     options = {"data": keys.take("data_dir"), "run": surroundings, "seconds": job.own.seconds}
-    return [job.step("tune", keys.take("input"), keys.take("output"), **options)]
+    return [job.call("tune", keys.take("input"), keys.take("output"), **options)]
 
 
-def _evaluation(job: _Job) -> list[Step]:
+def _evaluation(job: _Job) -> list[Call]:
     keys = job.keys
-    tree, data, pictures = keys.take("input"), keys.take("data_dir"), keys.take("write_images")
-    steps = [job.step("eval", tree, pictures, data=data, picture_names=_numbered)]
+    tree = keys.take("input")
+    data = keys.take("data_dir")
+    pictures = keys.take("write_images")
+    calls = [job.call("eval", tree, pictures, data=data, picture_names=_numbered)]
     if video := keys.take("write_vid"):
         poses = keys.require("data_dir") / "transforms_test.json"
         if video.suffix != ".mp4" or not poses.is_file():
             raise keys.refuse("write_vid", f"It takes an .mp4 file, and follows {poses}.")
-        steps.append(job.step("render", tree, video, poses=poses))
-    return steps
+        calls.append(job.call("render", tree, video, poses=poses))
+    return calls
 
 
-def _compression(job: _Job) -> list[Step]:
-    folder, overwrite = job.keys.take("out_dir"), job.keys.take("overwrite")
+def _compression(job: _Job) -> list[Call]:
+    folder = job.keys.take("out_dir")
+    overwrite = job.keys.take("overwrite")
     if len({tree.name for tree in job.files}) < len(job.files):
         raise RaykilnError(f"Two of the trees have one name, so would be one file in {folder}.")
-    steps = []
+    calls = []
     for tree in job.files:
         if (out := folder / tree.name).exists() and not overwrite:
             note(f"Skipping {tree}, since {out} exists. --overwrite replaces it.")
         else:
-            steps.append(job.step("compress", tree, out))
-    return steps
+            calls.append(job.call("compress", tree, out))
+    return calls
 
 
-_ACTIONS: dict[str, tuple[Callable[[_Job], list[Step]], tuple[str, ...]]] = {
+_ACTIONS: dict[str, tuple[Callable[[_Job], list[Call]], tuple[str, ...]]] = {
     "train": (_train, ("seconds", "steps", "fast")),
     "eval": (_eval, ()),
     "gen_video": (_gen_video, ()),

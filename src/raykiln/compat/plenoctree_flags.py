@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from raykiln.compat.keys import Key, fixed, idle, only
+from raykiln.compat.keys import Key, fixed, ineffective, only
 from raykiln.compat.kinds import number, path, positive, text, triple, truth, whole
 from raykiln.errors import RaykilnError
 
 _BOUNDS = "the bounds are fitted to the data"
-_CADENCE = "raykiln saves, logs and batches at its own pace"
+_CADENCE = "raykiln saves, logs and batches on its own schedule"
 _RENDERER = "octrees have one rule of rendering"
 _TUNER = "tuning has its own optimiser and validation, and stops by itself or at --seconds"
 _QUANTISER = "raykiln prunes and quantises by what the cameras see; see `raykiln compress`"
@@ -60,11 +60,11 @@ _SHARED = {
     "eval_once": only(True, why="`raykiln train` writes previews as it goes."),
     "save_output": fixed(True, "pictures are always written"),
     "approx_eval_skip": fixed(1, "every test view is scored"),
-    **idle(_BOUNDS, "near far", number),
-    **idle(_BOUNDS, "spherify lindisp", truth),
-    **idle(_CADENCE, "save_every print_every render_every gc_every chunk", whole),
-    **idle(_RENDERER, "renderer_step_size", number),
-    **idle(_RENDERER, "no_early_stop", truth),
+    **ineffective(_BOUNDS, "near far", number),
+    **ineffective(_BOUNDS, "spherify lindisp", truth),
+    **ineffective(_CADENCE, "save_every print_every render_every gc_every chunk", whole),
+    **ineffective(_RENDERER, "renderer_step_size", number),
+    **ineffective(_RENDERER, "no_early_stop", truth),
 }
 
 FLAGS: dict[str, dict[str, Key]] = {
@@ -90,7 +90,7 @@ FLAGS: dict[str, dict[str, Key]] = {
         "c2": Key(triple, (2,) * 3),
         "iso": Key(number, 6.0),
         "coarse": only(False, why="Only the fine network is meshed."),
-        **idle(_CADENCE, "point_chunk", whole),
+        **ineffective(_CADENCE, "point_chunk", whole),
     },
     "extraction": {
         **_SHARED,
@@ -110,17 +110,19 @@ FLAGS: dict[str, dict[str, Key]] = {
         "tree_branch_n": only(2),
         "is_jaxnerf_ckpt": only(False, why="Other tools' checkpoints are never read."),
         **dict.fromkeys(["z_min", "z_max"], Key(number, why=_NO_NDC, strict=True)),
-        **idle("the box is fitted to the subject", "data_bbox_scale scale_alpha_thresh", number),
-        **idle("baking decides this itself", "projection_samples max_refine_prop", number),
+        **ineffective(
+            "the box is fitted to the subject", "data_bbox_scale scale_alpha_thresh", number
+        ),
+        **ineffective("baking decides this itself", "projection_samples max_refine_prop", number),
     },
     "optimization": {
         **_SHARED,
         "input": Key(path, Path("tree.npz")),
         "output": Key(path, Path("tree_opt.npz")),
         "nosave": only(False, why="The tuned tree is always written."),
-        **idle(_TUNER, "num_epochs lr sgd_momentum val_interval split_holdout_prop", number),
-        **idle(_TUNER, "sgd sgd_nesterov split_train continue_on_decrease", truth),
-        **idle("tuning draws no pictures", "render_interval write_vid", text),
+        **ineffective(_TUNER, "num_epochs lr sgd_momentum val_interval split_holdout_prop", number),
+        **ineffective(_TUNER, "sgd sgd_nesterov split_train continue_on_decrease", truth),
+        **ineffective("tuning draws no pictures", "render_interval write_vid", text),
     },
     "evaluation": {
         **_SHARED,
@@ -132,8 +134,8 @@ FLAGS: dict[str, dict[str, Key]] = {
         "out_dir": Key(path, Path("min_alt")),
         "overwrite": Key(truth, False),
         "noquant": only(False, why="`raykiln compress --coarseness 0.125` loses the least."),
-        **idle(_QUANTISER, "bits sigma_thresh retain", number),
-        **idle(_QUANTISER, "weighted", truth),
+        **ineffective(_QUANTISER, "bits sigma_thresh retain", number),
+        **ineffective(_QUANTISER, "weighted", truth),
     },
 }
 
@@ -144,7 +146,9 @@ def split_flags(
     arguments: Sequence[str], table: Mapping[str, Key]
 ) -> tuple[dict[str, str], list[str]]:
     """The table's flags, in any of Abseil's spellings, and the arguments that are left."""
-    flags, rest, words = {}, [], iter(arguments)
+    flags = {}
+    rest = []
+    words = iter(arguments)
     switches = {name for name, key in table.items() if key.kind is truth}
     for word in words:
         name, equals, value = word.lstrip("-").partition("=")

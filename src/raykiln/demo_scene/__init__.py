@@ -24,7 +24,8 @@ _OPENGL_AXES = np.diag([1, -1, -1, 1])
 
 def demo_camera(azimuth: float, elevation: float, size: int) -> Camera:
     """A square view of the whole scene, from angles in degrees."""
-    around, above = math.radians(azimuth), math.radians(elevation)
+    around = math.radians(azimuth)
+    above = math.radians(elevation)
     level = math.cos(above)
     offset = np.array([level * math.cos(around), level * math.sin(around), math.sin(above)])
     position = _TARGET + _DISTANCE * offset
@@ -73,7 +74,8 @@ def write_demo_scene(
         split: [(f"./{split}/r_{n}", at) for n, at in enumerate(demo_cameras(split, count, size))]
         for split, count in counts.items()
     }
-    solids, jobs = orrery(), [view for split in views.values() for view in split]
+    solids = orrery()
+    jobs = [view for split in views.values() for view in split]
     with Bar("Ray tracing the demo scene") as bar:
 
         def shoot(number: int) -> None:

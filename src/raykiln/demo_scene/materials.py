@@ -17,7 +17,7 @@ GAMMA = 2.2
 class Material:
     texture: Texture
     gloss: float = 0.04
-    """The share of light that it mirrors, seen head on."""
+    """The fraction of light that it mirrors, seen head on."""
     metal: bool = False
     """Whether reflections take its colour."""
     glow: float = 0.0

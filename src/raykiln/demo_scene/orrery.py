@@ -37,9 +37,11 @@ def _ring(
 
 def _dial(points: np.ndarray) -> np.ndarray:
     """Blue enamel, inlaid with a compass rose and a chequered scale."""
-    radius, turns = np.hypot(*points[:2]), np.arctan2(points[1], points[0]) / math.tau
+    radius = np.hypot(*points[:2])
+    turns = np.arctan2(points[1], points[0]) / math.tau
     enamel = ramp(0.5 + 0.6 * swirl(points * 7), "#0d2050", "#17408a", "#2f6cb8")
-    ivory, petal = colour("#f6eedc"), (turns * 8 + 0.5) % 1 - 0.5
+    ivory = colour("#f6eedc")
+    petal = (turns * 8 + 0.5) % 1 - 0.5
     length = np.where(np.rint(turns * 8) % 2 == 0, 0.5, 0.38)
     rose = radius * (1 + 3.2 * np.abs(petal)) < length
     dial = np.where(rose, np.where(petal > 0, ivory, _GOLD_LEAF * 0.7), enamel)
@@ -70,11 +72,13 @@ def _spine(code: str) -> Texture:
 def _book(
     height: float, width: float, depth: float, thickness: float, spin: float, code: str
 ) -> list[Solid]:
-    board, centre = 0.036, np.array([0, 0, height])
+    board = 0.036
+    centre = np.array([0, 0, height])
     rise = np.array([0, 0, (thickness - board) / 2])
     cover = Material(_cloth(code, width / 2, depth / 2), gloss=0)
     paper = Material(bands(170, "#cdbb98", "#f4ead2", "#fffaf0", wobble=0), gloss=0, glow=0.25)
-    hinge, along = _around(spin - 90, depth / 2, height), _around(spin, width / 2, 0)
+    hinge = _around(spin - 90, depth / 2, height)
+    along = _around(spin, width / 2, 0)
     return [
         Solid(Box(centre + rise, (width, depth, board), spin=spin), cover),
         Solid(Box(centre - rise, (width, depth, board), spin=spin), cover),
@@ -86,7 +90,8 @@ def _book(
 def _planet(
     degrees: float, reach: float, arm_height: float, height: float, radius: float, texture: Texture
 ) -> list[Solid]:
-    elbow, centre = _around(degrees, reach, arm_height), _around(degrees, reach, height)
+    elbow = _around(degrees, reach, arm_height)
+    centre = _around(degrees, reach, height)
     return [
         Solid(Cylinder((0, 0, arm_height), elbow, _ROD), _BRASS),
         Solid(Sphere(elbow, 2 * _ROD), _BRASS),
@@ -99,7 +104,8 @@ def orrery() -> list[Solid]:
     sun = np.array([0, 0, _SUN_HEIGHT])
     fire = Material(marble(13, "#d8340c", "#f57a12", "#ffb52e", "#ffe98c"), 0.05, glow=0.35)
     walnut = Material(bands(110, "#3d2010", "#6e3d1c", "#94582a", wobble=2), gloss=0.05)
-    sea, land = ("#0f3f96", "#1657b8", "#2a8ad6"), ("#57a84a", "#2f7a3a", "#e8e0c0")
+    sea = "#0f3f96", "#1657b8", "#2a8ad6"
+    land = "#57a84a", "#2f7a3a", "#e8e0c0"
     rings = Material(lambda points: ramp(np.hypot(*points[:2]) * 16 % 1, "#b58fd0", "#f3e2f5"), 0)
     return [
         *_book(-0.79, 1.75, 1.45, 0.2, 14, "#14706e"),

@@ -29,7 +29,8 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def _cross_slab(origin: np.ndarray, direction: np.ndarray, half: float | np.ndarray) -> Interval:
     inverse = 1 / np.where(direction == 0, 1e-20, direction)
-    middle, reach = -origin * inverse, half * np.abs(inverse)
+    middle = -origin * inverse
+    reach = half * np.abs(inverse)
     return middle - reach, middle + reach
 
 
@@ -119,7 +120,9 @@ class Cylinder(Shape):
 
     def __init__(self, start: ArrayLike, end: ArrayLike, radius: float, hole: float = 0) -> None:
         axis = np.subtract(end, start)
-        self._half, self._radius, self._hole = float(np.linalg.norm(axis)) / 2, radius, hole
+        self._half = float(np.linalg.norm(axis)) / 2
+        self._radius = radius
+        self._hole = hole
         super().__init__(np.add(start, end) / 2, math.hypot(self._half, radius), axis, 0)
 
     def _hit(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:

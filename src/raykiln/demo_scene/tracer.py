@@ -11,7 +11,8 @@ from raykiln.geometry.camera import Camera
 
 _SUN = unit(column((-0.3, -0.5, 1.0)))
 _SUNLIGHT = 0.95 * colour("#fff3e0")
-_ZENITH, _GROUND = 0.62 * colour("#e6eeff"), 0.3 * colour("#f0e2d2")
+_ZENITH = 0.62 * colour("#e6eeff")
+_GROUND = 0.3 * colour("#f0e2d2")
 _CONTACT_REACH = 0.08
 _LIFT = 1e-3
 """Rays start this far off a surface, so that rounding cannot make it shade itself."""
@@ -68,7 +69,8 @@ def first_hits(
     for number, rays in _near(solids, origins, directions):
         reach = solids[number].shape.hit(origins.take(rays, 1), directions.take(rays, 1))
         closer = np.flatnonzero(reach < nearest[rays])
-        nearest[rays[closer]], numbers[rays[closer]] = reach[closer], number
+        nearest[rays[closer]] = reach[closer]
+        numbers[rays[closer]] = number
     return nearest, numbers
 
 
@@ -104,12 +106,14 @@ def _radiance(
     gloss, metal, glow = finish
     points += _LIFT * normals
 
-    sunlit, ambient = np.maximum(_SUN[:, 0] @ normals, 0), _sky(normals)
+    sunlit = np.maximum(_SUN[:, 0] @ normals, 0)
+    ambient = _sky(normals)
     facing = np.minimum(dot(directions, normals), 0)
     bounced = unit(directions - 2 * facing * normals)
     reflection = _sky(bounced)
     if not mirrored:
-        lit, shiny = np.flatnonzero(sunlit), np.flatnonzero(gloss)
+        lit = np.flatnonzero(sunlit)
+        shiny = np.flatnonzero(gloss)
         blockers = first_hits(solids, points.take(lit, 1), _SUN.repeat(len(lit), 1))[1]
         sunlit[lit[blockers >= 0]] = 0
         ambient *= _openness(solids, points, normals)
@@ -117,9 +121,9 @@ def _radiance(
         reflection[:, shiny] = seen[0]
     highlight = np.exp(np.maximum(24 * (_SUN[:, 0] @ bounced - 1), -30))
     reflection += _SUNLIGHT * (highlight * np.sqrt(sunlit) * (7 - 4.5 * metal))
-    share = gloss + np.minimum(gloss, 0.08) * 4 * (1 + facing) ** 4
+    mirrored = gloss + np.minimum(gloss, 0.08) * 4 * (1 + facing) ** 4
     diffuse = albedo * (ambient + _SUNLIGHT * sunlit + glow)
-    radiance[:, rays] = diffuse + share * (reflection * (1 + metal * (albedo - 1)) - diffuse)
+    radiance[:, rays] = diffuse + mirrored * (reflection * (1 + metal * (albedo - 1)) - diffuse)
     return radiance, numbers >= 0
 
 

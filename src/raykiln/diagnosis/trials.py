@@ -129,10 +129,12 @@ def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> S
 
 def _octree(on: Compute) -> Sequence[Tensor]:
     cells = torch.tensor([[1, 0, -1, -2, 0, -3, -4, -5], [-6, 0, -7, -8, -9, 0, -10, -11]])
-    placement, lobes = torch.full((2, 3), 0.5, device=on.device), _random(on, 9, 0)
+    cube_transform, lobes = torch.full((2, 3), 0.5, device=on.device), _random(on, 9, 0)
     density = _random(on, 11, low=0.5, high=5).requires_grad_()
     colour = trace.pack_colour(_random(on, 11, 3, 9)).requires_grad_()
-    tree = trace.prepare(cells.int().to(on.device), density, colour, placement, lobes, on.backend)
+    tree = trace.prepare(
+        cells.int().to(on.device), density, colour, cube_transform, lobes, on.backend
+    )
     rays, peaks = _rays(on), torch.zeros_like(density)
     trace.weigh(tree._replace(density=density.detach()), rays, peaks, on.backend)
     return [peaks, *_with_gradients(on, trace.trace(tree, rays, on.backend), density, colour)]

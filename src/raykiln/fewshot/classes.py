@@ -20,7 +20,7 @@ SPLIT_OF_FOLDER = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing", "images_evaluation"), "test"),
 }
-_CARVED_SHARES = {"test": 0.2, "val": 0.1}
+_CARVED_FRACTIONS = {"test": 0.2, "val": 0.1}
 _FEWEST_CARVED = 5
 
 
@@ -74,8 +74,9 @@ def split_classes(root: Path) -> dict[str, Classes]:
     shuffled = sorted(train, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
     fewest = min(_FEWEST_CARVED, len(train) // (len(wanted) + 1))
     for split in wanted:
-        count = max(fewest, round(_CARVED_SHARES[split] * len(train)))
-        splits[split], shuffled = pick(train, shuffled[:count]), shuffled[count:]
+        count = max(fewest, round(_CARVED_FRACTIONS[split] * len(train)))
+        splits[split] = pick(train, shuffled[:count])
+        shuffled = shuffled[count:]
     return {"val": {}, "test": {}, **splits, "train": pick(train, shuffled)}
 
 

@@ -101,7 +101,8 @@ def _variant(dataset: str, shots: int) -> str:
 
 def _convert(path: Path, key: str, value: Any) -> Any:
     """These files quote their booleans, and sometimes their numbers."""
-    kind, text = _KINDS[key], str(value).strip()
+    kind = _KINDS[key]
+    text = str(value).strip()
     try:
         if kind is bool:
             return {"true": True, "false": False}[text.lower()]

@@ -9,7 +9,8 @@ from torch import nn
 from raykiln.runtime.devices import is_gpu
 
 # A second-order step takes about a kilobyte for each input value.
-_CPU_VALUES, _GPU_VALUES = 2**17, 2**22
+_CPU_VALUES = 2**17
+_GPU_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ def class_means(values: torch.Tensor, labels: torch.Tensor, ways: int) -> torch.
 
 
 class Learner(nn.Module, ABC):
-    wide_share: float
-    """The share of training, from its start, in which a step's tasks are joined into one."""
+    joined_fraction: float
+    """The fraction of training, from its start, in which a step's tasks are joined into one."""
 
     @property
     def device(self) -> torch.device:
@@ -47,7 +48,7 @@ class Learner(nn.Module, ABC):
 
     @abstractmethod
     def loss(
-        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, wide: bool
+        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, joined: bool
     ) -> torch.Tensor:
         """The mean loss of a batch of images, whose queries have the labels (T, queries)."""
 

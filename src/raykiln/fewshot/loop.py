@@ -6,7 +6,7 @@ from contextlib import closing
 from raykiln.fewshot.pictures import ClassImages
 from raykiln.fewshot.run import Run
 from raykiln.fewshot.scoring import Score, score
-from raykiln.fewshot.tasks import Shape
+from raykiln.fewshot.tasks import TaskShape
 from raykiln.fewshot.trainer import Trainer
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import MetricsLog
@@ -19,9 +19,13 @@ _LOG_STEPS = 20
 _SAVE_SECONDS = 20.0
 
 
-def train_to_the_end(trainer: Trainer, val: ClassImages, shape: Shape, folder: RunFolder) -> None:
-    run, progress = trainer.run, trainer.run.progress
-    saved_at, losses = progress.seconds, []
+def train_to_the_end(
+    trainer: Trainer, val: ClassImages, shape: TaskShape, folder: RunFolder
+) -> None:
+    run = trainer.run
+    progress = trainer.run.progress
+    saved_at = progress.seconds
+    losses = []
     with (
         closing(MetricsLog(folder.metrics, progress.step)) as log,
         Bar("Training", run.fraction) as bar,
@@ -61,9 +65,10 @@ def _validation_is_due(run: Run, fraction_before: float) -> bool:
     return run.fraction >= 1 or (at_a_tenth and enough)
 
 
-def _validate(trainer: Trainer, val: ClassImages, shape: Shape, bar: Bar) -> Score:
+def _validate(trainer: Trainer, val: ClassImages, shape: TaskShape, bar: Bar) -> Score:
     """Score the latest weights, and keep them if none were better."""
-    run, progress = trainer.run, trainer.run.progress
+    run = trainer.run
+    progress = trainer.run.progress
 
     def show(done: float) -> None:
         bar.update(run.fraction, f"step {progress.step}, validating: {done:.0%}")
@@ -71,7 +76,8 @@ def _validate(trainer: Trainer, val: ClassImages, shape: Shape, bar: Bar) -> Sco
     result = score(trainer.learner, val, shape, run.settings.val_tasks, 0, show)
     progress.validated_step = progress.step
     if progress.best is None or result.accuracy >= progress.best.accuracy:
-        progress.best, progress.best_step = result, progress.step
+        progress.best = result
+        progress.best_step = progress.step
         weights = trainer.learner.state_dict()
         run.tensors["best"] = {name: weight.clone() for name, weight in weights.items()}
     return result

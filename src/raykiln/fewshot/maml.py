@@ -19,15 +19,16 @@ class Trident(Learner):
         self, settings: LearnerSettings, recipe: TridentRecipe, colours: int, size: int
     ) -> None:
         super().__init__()
-        self.settings, self.recipe = settings, recipe
+        self.settings = settings
+        self.recipe = recipe
         self.model = TridentModel(settings, recipe, colours, size)
-        self.wide_share = settings.warm_start
+        self.joined_fraction = settings.warm_start
         self.test_steps = recipe.inner_adapt_steps_test or settings.inner_steps
 
     def loss(
-        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, wide: bool
+        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, joined: bool
     ) -> torch.Tensor:
-        if wide:
+        if joined:
             return self._warm_loss(batch, query_labels[0], noise)
 
         def task_loss(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -90,9 +91,11 @@ class Trident(Learner):
         for _ in range(steps):
             # `grad` ignores the grad mode outside it, which only decides if it is itself traced.
             with torch.set_grad_enabled(torch.is_grad_enabled() and not self.settings.first_order):
-                slopes = grad(self._loss)(weights, images, batch, rows, batch.example_labels, noise)
+                gradients = grad(self._loss)(
+                    weights, images, batch, rows, batch.example_labels, noise
+                )
             weights = {
-                name: weight.add(slopes[name], alpha=-self.settings.inner_rate)
+                name: weight.add(gradients[name], alpha=-self.settings.inner_rate)
                 for name, weight in weights.items()
             }
         return weights

@@ -1,4 +1,8 @@
-"""The convolutional networks of both learners, and AttFEX."""
+"""The convolutional networks of both learners, and AttFEX.
+
+Conv4 is the encoder of Vinyals et al. 2016, "Matching Networks for One Shot Learning". AttFEX is
+the attention module of TRIDENT (Singh and Jamali-Rad 2023).
+"""
 
 import math
 from collections.abc import Callable
@@ -38,7 +42,10 @@ def stage_sides(size: int, block: Block) -> list[int]:
 
 
 def encoder(
-    widths: list[int], block: Block, slope: float, norm: Callable[[int], nn.Module] = TaskNorm
+    widths: list[int],
+    block: Block,
+    negative_slope: float,
+    norm: Callable[[int], nn.Module] = TaskNorm,
 ) -> nn.Sequential:
     """Conv4. `widths` holds the channels of the image and of each stage."""
     layers: list[nn.Module] = []
@@ -50,12 +57,12 @@ def encoder(
             layers += [convolution, nn.MaxPool2d(2, ceil_mode=True), norm(outputs)]
         else:  # the paper pools after the activation, but the two commute
             layers += [nn.Conv2d(inputs, outputs, 3, padding=1), norm(outputs), nn.MaxPool2d(2)]
-        layers.append(nn.LeakyReLU(slope))
+        layers.append(nn.LeakyReLU(negative_slope))
     return nn.Sequential(*layers)
 
 
 def decoder(
-    latent: int, widths: list[int], sides: list[int], slope: float, normalised: bool
+    latent: int, widths: list[int], sides: list[int], negative_slope: float, normalised: bool
 ) -> nn.Sequential:
     """Latents to images in [0, 1]. `widths` and `sides` run from the smallest stage up."""
     layers: list[nn.Module] = [
@@ -63,7 +70,11 @@ def decoder(
         nn.Unflatten(1, (widths[0], sides[0], sides[0])),
     ]
     for inputs, outputs, side in zip(widths, widths[1:], sides[1:], strict=False):
-        layers += [nn.LeakyReLU(slope), nn.Upsample(side), nn.Conv2d(inputs, outputs, 3, padding=1)]
+        layers += [
+            nn.LeakyReLU(negative_slope),
+            nn.Upsample(side),
+            nn.Conv2d(inputs, outputs, 3, padding=1),
+        ]
         layers += [TaskNorm(outputs)] if normalised else []
     return nn.Sequential(*layers, nn.Sigmoid())
 
@@ -71,15 +82,17 @@ def decoder(
 class AttFEX(nn.Module):
     """Makes one mask for a whole task, by attention between the channels of its features."""
 
-    def __init__(self, slots: int, widths: tuple[int, int], slope: float, last_slope: float):
+    def __init__(
+        self, slots: int, widths: tuple[int, int], negative_slope: float, last_negative_slope: float
+    ):
         super().__init__()
         self.mix = nn.Sequential(
             nn.Linear(slots, widths[0], bias=False),
-            nn.LeakyReLU(slope),
+            nn.LeakyReLU(negative_slope),
             nn.Linear(*widths, bias=False),
-            nn.LeakyReLU(slope),
+            nn.LeakyReLU(negative_slope),
             nn.Linear(widths[1], 3, bias=False),
-            nn.LeakyReLU(last_slope),
+            nn.LeakyReLU(last_negative_slope),
         )
 
     @torch.no_grad()

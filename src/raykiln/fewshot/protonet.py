@@ -10,7 +10,7 @@ WIDTHS = (32, 64, 64, 64)
 
 
 class ProtoNet(Learner):
-    wide_share = 1.0
+    joined_fraction = 1.0
 
     def __init__(self, colours: int, size: int) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class ProtoNet(Learner):
         self.log_sharpness = nn.Parameter(torch.tensor(8 / features).log())
 
     def loss(
-        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, wide: bool
+        self, batch: Batch, query_labels: torch.Tensor, noise: torch.Generator, joined: bool
     ) -> torch.Tensor:
         features = self.prepare(batch.inputs.flatten(0, 1)).unflatten(0, batch.inputs.shape[:2])
         logits = self.logits(Batch(features, batch.example_labels, batch.ways))
@@ -34,5 +34,5 @@ class ProtoNet(Learner):
         examples, queries = batch.inputs.tensor_split([batch.examples], dim=1)
         prototypes = class_means(examples, batch.example_labels, batch.ways)
         # Minus the squared distance, less the query's own norm, which no softmax sees.
-        nearness = 2 * queries @ prototypes.mT - prototypes.square().sum(-1)[:, None]
-        return nearness * self.log_sharpness.exp()
+        similarity = 2 * queries @ prototypes.mT - prototypes.square().sum(-1)[:, None]
+        return similarity * self.log_sharpness.exp()

@@ -6,7 +6,7 @@ import torch
 
 from raykiln.fewshot.learner import Learner
 from raykiln.fewshot.maml import Trident
-from raykiln.fewshot.pictures import Look
+from raykiln.fewshot.pictures import ImageFormat
 from raykiln.fewshot.protonet import ProtoNet
 from raykiln.fewshot.scoring import Score
 from raykiln.runs.checkpoint import Checkpoint, write_checkpoint
@@ -44,9 +44,9 @@ class Run:
     """The "latest" weights, Adam's "moments", and the "best" weights once there are any."""
 
     @property
-    def look(self) -> Look:
+    def image_format(self) -> ImageFormat:
         assert self.settings.size
-        return Look(self.settings.images == "drawings", self.settings.size)
+        return ImageFormat(self.settings.images == "drawings", self.settings.size)
 
     @property
     def transductive(self) -> bool:
@@ -59,13 +59,14 @@ class Run:
 
     def learner(self, weights: str, device: torch.device) -> Learner:
         """With the "best" or "latest" weights; with the seed's in a new run."""
-        settings, look = self.settings, self.look
+        settings = self.settings
+        image_format = self.image_format
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             learner: Learner = (
-                Trident(settings, self.recipe, look.colours, look.size)
+                Trident(settings, self.recipe, image_format.colours, image_format.size)
                 if settings.learner == "trident"
-                else ProtoNet(look.colours, look.size)
+                else ProtoNet(image_format.colours, image_format.size)
             )
         if self.tensors:
             learner.load_state_dict(self.tensors.get(weights) or self.tensors["latest"])

@@ -11,7 +11,7 @@ import torch
 from raykiln.errors import RaykilnError
 from raykiln.fewshot.learner import Batch, Learner
 from raykiln.fewshot.pictures import ClassImages
-from raykiln.fewshot.tasks import Shape, numbered_task
+from raykiln.fewshot.tasks import TaskShape, numbered_task
 from raykiln.runtime.progress import track
 
 _NORMAL_95 = 1.959964
@@ -26,7 +26,8 @@ class Score(NamedTuple):
 
 def mean_and_interval(accuracies: np.ndarray) -> Score:
     """Student's interval. The series for its quantile is good to 0.1% from ten tasks."""
-    z, freedom = _NORMAL_95, len(accuracies) - 1
+    z = _NORMAL_95
+    freedom = len(accuracies) - 1
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
     t += (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * freedom**3)
     spread = float(accuracies.std(ddof=1))
@@ -58,7 +59,7 @@ def _require_finite(logits: torch.Tensor) -> torch.Tensor:
 def score(
     learner: Learner,
     classes: ClassImages,
-    shape: Shape,
+    shape: TaskShape,
     tasks: int,
     seed: int,
     on_progress: Callable[[float], None],
@@ -87,7 +88,8 @@ def classify(
     """
     digests = [hashlib.sha256(image.numpy().tobytes()).hexdigest() for image in queries]
     _, distinct, places = np.unique(digests, return_index=True, return_inverse=True)
-    examples, prepared = _prepare(learner, support.images), _prepare(learner, queries[distinct])
+    examples = _prepare(learner, support.images)
+    prepared = _prepare(learner, queries[distinct])
     labels = np.arange(len(support.counts)).repeat(support.counts)
     groups = torch.arange(math.ceil(len(prepared) / group) * group).view(-1, group) % len(prepared)
     at_once = learner.at_once(examples[0].numel() * (len(examples) + group))

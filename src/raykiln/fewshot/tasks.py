@@ -13,7 +13,7 @@ from raykiln.fewshot.pictures import ClassImages
 Transform = Callable[[torch.Tensor], torch.Tensor]
 
 
-class Shape(NamedTuple):
+class TaskShape(NamedTuple):
     ways: int
     shots: int
     queries: int
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
         return self.ways * self.shots
 
 
-class Draw(NamedTuple):
+class TaskIndices(NamedTuple):
     """A task: its examples in order of label, then its queries in no order."""
 
     classes: np.ndarray
@@ -34,21 +34,21 @@ class Draw(NamedTuple):
     """(n,)"""
 
 
-def draw_task(counts: np.ndarray, shape: Shape, random: np.random.Generator) -> Draw:
+def draw_task(counts: np.ndarray, shape: TaskShape, random: np.random.Generator) -> TaskIndices:
     ways, shots, queries = shape
     classes = random.choice(len(counts), ways, replace=False)
     picks = [random.choice(count, shots + queries, replace=False) for count in counts[classes]]
     images = np.stack(picks) + (counts.cumsum() - counts)[classes, None]
     # Queries that kept the examples' order would give their labels away.
     shuffled = random.permutation(ways * queries)
-    return Draw(
+    return TaskIndices(
         classes,
         np.concatenate([images[:, :shots].ravel(), images[:, shots:].ravel()[shuffled]]),
         np.concatenate([np.arange(ways).repeat(shots), shuffled // queries]),
     )
 
 
-def numbered_task(counts: np.ndarray, shape: Shape, seed: int, number: int) -> Draw:
+def numbered_task(counts: np.ndarray, shape: TaskShape, seed: int, number: int) -> TaskIndices:
     """Depends on its arguments alone, so that every learner is scored on the same tasks."""
     return draw_task(counts, shape, np.random.default_rng([seed, number]))
 
@@ -70,7 +70,7 @@ class Tasks:
     (n,), grouped by class. Index it, iterate over it, or `sample` the next one."""
 
     classes: ClassImages
-    shape: Shape
+    shape: TaskShape
     seed: int
     count: int | None
     """None is endless."""
@@ -100,5 +100,6 @@ class Tasks:
         return self.count
 
     def sample(self) -> tuple[torch.Tensor, torch.Tensor]:
-        number, self._sampled = self._sampled, self._sampled + 1
+        number = self._sampled
+        self._sampled = self._sampled + 1
         return self[number % self.count if self.count else number]

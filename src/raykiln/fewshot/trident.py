@@ -44,46 +44,54 @@ class TridentModel(nn.Module):
         self, settings: LearnerSettings, recipe: TridentRecipe, colours: int, size: int
     ) -> None:
         super().__init__()
-        self.recipe, self.ways, self.form = recipe, settings.ways, settings.attfex
-        self.examples, self.queries = self.ways * settings.shots, self.ways * settings.queries
+        self.recipe = recipe
+        self.ways = settings.ways
+        self.form = settings.attfex
+        self.examples = self.ways * settings.shots
+        self.queries = self.ways * settings.queries
         variant = recipe.variant
-        slope = 0.0 if variant in ("omniglot", "tiered-1-shot") else 0.2
+        negative_slope = 0.0 if variant in ("omniglot", "tiered-1-shot") else 0.2
         layout = DRAWINGS if settings.images == "drawings" else PAPER
         layout = PAPER_OMNIGLOT if variant == "omniglot" else layout
         sides = networks.stage_sides(size, layout.label_block)
         pixels = sides[-1] ** 2
 
-        semantic, label = [colours, *layout.semantic], [colours, *layout.label]
-        self.semantic_encoder = networks.encoder(semantic, layout.semantic_block, slope)
+        semantic = [colours, *layout.semantic]
+        label = [colours, *layout.label]
+        self.semantic_encoder = networks.encoder(semantic, layout.semantic_block, negative_slope)
         self.semantic_head = nn.Linear(semantic[-1] * pixels, 2 * recipe.zs)
-        self.label_encoder = networks.encoder(label, layout.label_block, slope)
+        self.label_encoder = networks.encoder(label, layout.label_block, negative_slope)
         self.label_head = nn.Linear(label[-1] * pixels + recipe.zs, 2 * recipe.zl)
-        self.hidden = nn.Sequential(nn.Linear(recipe.zl, CLASSIFIER_WIDTH), nn.LeakyReLU(slope))
+        self.hidden = nn.Sequential(
+            nn.Linear(recipe.zl, CLASSIFIER_WIDTH), nn.LeakyReLU(negative_slope)
+        )
         self.output = nn.Linear(CLASSIFIER_WIDTH, self.ways)
         self.decoder = networks.decoder(
             recipe.zs + recipe.zl,
             [*layout.decoder, colours],
             sides[::-1],
-            slope,
+            negative_slope,
             normalised=variant in ("mini-5-shot", "tiered-1-shot"),
         )
         if self.form != "off":
             self.attfex = networks.AttFEX(
                 self.ways + 1 if self.form == "pooled" else self.examples + self.queries,
                 (recipe.wm_channels, recipe.wn_channels),
-                slope,
-                last_slope=0.2 if variant.endswith("5-shot") else 1.0,
+                negative_slope,
+                last_negative_slope=0.2 if variant.endswith("5-shot") else 1.0,
             )
         if settings.warm_start:
             self._initialise_for_warm_start(settings.inner_rate * recipe.wt_ce / self.ways)
 
     @torch.no_grad()
-    def _initialise_for_warm_start(self, step: float) -> None:
+    def _initialise_for_warm_start(self, inner_step: float) -> None:
         """An output layer of zeros, and features that reach it at full strength and unblurred."""
         for weight in self.output.parameters():
             weight.zero_()
-        # The first logits are `step` times products of hidden features.
-        nn.init.kaiming_normal_(self.hidden.get_parameter("0.weight")).mul_((0.08 / step) ** 0.5)
+        # The first logits are `inner_step` times products of hidden features.
+        nn.init.kaiming_normal_(self.hidden.get_parameter("0.weight")).mul_(
+            (0.08 / inner_step) ** 0.5
+        )
         mean_weight, variance_weight = self.label_head.weight.chunk(2)
         nn.init.kaiming_normal_(mean_weight)
         mean_weight[:, -self.recipe.zs :] = 0
@@ -120,7 +128,8 @@ class TridentModel(nn.Module):
         features = self._label_features(images, example_labels)[rows]
         label, label_kl = _sample(self.label_head(torch.cat([features, semantic], 1)), noise)
 
-        recipe, values = self.recipe, images[0].numel()
+        recipe = self.recipe
+        values = images[0].numel()
         rebuilt = self.decoder(torch.cat([semantic, label], 1))
         error = (rebuilt - images[rows]).square().sum((1, 2, 3))
         error_weight = recipe.rec_wt / (values if recipe.reconstr == "pp" else 1)
@@ -133,7 +142,7 @@ class TridentModel(nn.Module):
         features = maps.flatten(1)
         if self.form == "off":
             return features
-        # A wide task has more images than there are slots, so its first classes make the mask.
+        # A joined task has more images than there are slots, so its first classes make the mask.
         examples, queries = features.tensor_split([len(example_labels)])
         if self.form == "pooled":
             means = class_means(examples, example_labels, self.ways)

@@ -31,7 +31,8 @@ _DAMAGE = (
 
 class Archive:
     def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
-        self.path, self._file = path, file
+        self.path = path
+        self._file = file
         self._members = {member.filename.removesuffix(".npy"): member for member in file.infolist()}
         unpacked = sum(member.file_size for member in self._members.values())
         if unpacked > MAX_UNPACKED_BYTES:

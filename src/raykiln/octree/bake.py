@@ -1,4 +1,4 @@
-"""A trained model to an octree."""
+"""A trained model to an octree: the conversion of Yu et al. 2021, "PlenOctrees", section 4."""
 
 import dataclasses
 import math
@@ -9,16 +9,16 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.harmonics import term_count
 from raykiln.octree.fill import fill
-from raykiln.octree.sight import camera_groups, pixels_across
-from raykiln.octree.surroundings import grown_box, paint_panorama
-from raykiln.octree.survey import (
+from raykiln.octree.selection import (
     Voxels,
     find_visible,
     occupied_voxels,
     surrounding_box,
     voxels_near,
 )
-from raykiln.octree.tree import Octree, placement_of
+from raykiln.octree.surroundings import grown_box, paint_panorama
+from raykiln.octree.tree import Octree, cube_transform_of
+from raykiln.octree.visibility import camera_groups, pixels_across
 from raykiln.octree.voxels import build_cells
 from raykiln.protocols import Volume
 from raykiln.settings.bake import BakeSettings
@@ -39,19 +39,21 @@ def bake_model(model: Volume, settings: BakeSettings) -> Octree:
     cameras = [camera for group in groups for camera in group]
     if box.unbounded and cameras:
         box = grown_box(model, cameras)
-    judges = groups if settings.keep == "weight" else []
+    viewers = groups if settings.keep == "weight" else []
 
     candidates = occupied_voxels(model, box, min(_levels(model, box, settings), _COARSE_LEVELS))
-    coarse, _ = find_visible(model, candidates, judges, settings.threshold)
+    coarse, _ = find_visible(model, candidates, viewers, settings.threshold)
     _require_some(coarse, model, settings)
     box = box if settings.box else surrounding_box(coarse)
     candidates = voxels_near(coarse, box, _levels(model, box, settings))
-    voxels, seen = find_visible(model, candidates, judges, settings.threshold)
+    voxels, seen = find_visible(model, candidates, viewers, settings.threshold)
     _require_some(voxels, model, settings)
 
-    leaders = [group[0] for group in groups]
-    values = fill(model, voxels, seen, leaders, _terms(model, settings), settings.samples)
-    tree = Octree(build_cells(voxels.codes, voxels.levels), *values, placement_of(box), scene_info)
+    group_cameras = [group[0] for group in groups]
+    values = fill(model, voxels, seen, group_cameras, _terms(model, settings), settings.samples)
+    tree = Octree(
+        build_cells(voxels.codes, voxels.levels), *values, cube_transform_of(box), scene_info
+    )
     if scene_info.bounds.unbounded and cameras:
         tree = dataclasses.replace(tree, panorama=paint_panorama(model, tree, cameras))
     return tree

@@ -14,16 +14,16 @@ from raykiln.geometry.camera import Camera
 from raykiln.octree.npz import save_octree
 from raykiln.octree.quantise import quantise_term, round_density
 from raykiln.octree.renderer import OctreeRenderer
-from raykiln.octree.sight import camera_groups, peak_weights
 from raykiln.octree.tree import HALF_MAX, Codebook, Octree, node_levels
+from raykiln.octree.visibility import camera_groups, peak_weights
 from raykiln.runtime.progress import track
 from raykiln.runtime.threads import run_parts
 
-# At a coarseness of 1: the least worth that is kept; and, for a leaf of worth 1, the spacing of
-# its coefficients and of its density, in octaves.
+# At a coarseness of 1: the least importance that is kept; and, for a leaf of importance 1, the
+# spacing of its coefficients, and that of its density in octaves.
 _PRUNE = 0.0025
-_STEP = 0.02
-_DENSITY_STEP = 0.01
+_COLOUR_SPACING = 0.02
+_DENSITY_SPACING = 0.01
 _MOST_OCTAVES = 1.0
 
 
@@ -39,7 +39,7 @@ class Compressed:
         return stream.getvalue()
 
 
-def importance(tree: Octree, renderer: OctreeRenderer, cameras: Sequence[Camera]) -> Tensor:
+def leaf_importance(tree: Octree, renderer: OctreeRenderer, cameras: Sequence[Camera]) -> Tensor:
     """(L,): the root mean square, over the sides that cameras stand on, of a leaf's peak weight.
 
     With no cameras, a leaf is taken to be as important as it is opaque.
@@ -62,16 +62,18 @@ def _leaf_sides(tree: Octree) -> Tensor:
     return sides
 
 
-def compress_tree(tree: Octree, worth: Tensor, coarseness: float) -> Compressed:
-    """`worth` is from `importance`. Each leaf's error, times its worth, is about the same."""
-    keep = worth >= _PRUNE * math.sqrt(coarseness)
-    keep[worth.argmax()] = True
-    tree, worth = tree.pruned(keep), worth[keep]
-    multiples = torch.exp2((1 / worth).log2().floor().clamp(0, 12))
-    terms, step = tree.coefficients.unbind(-1), _STEP * coarseness
-    parts = run_parts(lambda term: quantise_term(terms[term], step, multiples), len(terms))
+def compress_tree(tree: Octree, importance: Tensor, coarseness: float) -> Compressed:
+    """Each leaf's error, times its `leaf_importance`, comes out about the same."""
+    keep = importance >= _PRUNE * math.sqrt(coarseness)
+    keep[importance.argmax()] = True
+    tree = tree.pruned(keep)
+    importance = importance[keep]
+    multiples = torch.exp2((1 / importance).log2().floor().clamp(0, 12))
+    terms = tree.coefficients.unbind(-1)
+    spacing = _COLOUR_SPACING * coarseness
+    parts = run_parts(lambda term: quantise_term(terms[term], spacing, multiples), len(terms))
     codebook = Codebook(*(torch.stack(part) for part in zip(*parts, strict=True)))
-    octaves = multiples * 2.0 ** round(math.log2(_DENSITY_STEP * coarseness))
+    octaves = multiples * 2.0 ** round(math.log2(_DENSITY_SPACING * coarseness))
     density = round_density(tree.density.clamp_min(0), octaves.clamp_max(_MOST_OCTAVES))
     density = density.clamp_max(HALF_MAX).half().float()
     coefficients = codebook.decode()

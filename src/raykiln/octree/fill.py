@@ -9,9 +9,9 @@ from torch.nn.functional import normalize, pad
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_basis
 from raykiln.geometry.sphere import sphere_directions
-from raykiln.octree.sight import GROUPS
-from raykiln.octree.survey import POINTS_PER_BLOCK, Voxels
+from raykiln.octree.selection import POINTS_PER_BLOCK, Voxels
 from raykiln.octree.tree import HALF_MAX
+from raykiln.octree.visibility import GROUPS
 from raykiln.protocols import RadianceField, Volume
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar
@@ -23,13 +23,21 @@ _REFITS = 3
 
 
 def fill(
-    model: Volume, voxels: Voxels, seen: Tensor, leaders: Sequence[Camera], terms: int, samples: int
+    model: Volume,
+    voxels: Voxels,
+    seen: Tensor,
+    group_cameras: Sequence[Camera],
+    terms: int,
+    samples: int,
 ) -> tuple[Tensor, Tensor]:
-    """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for leaders[i]."""
-    field, device, count = model.field, model.compute.device, len(voxels.codes)
+    """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for group_cameras[i]."""
+    field = model.field
+    device = model.compute.device
+    count = len(voxels.codes)
     offsets = torch.quasirandom.SobolEngine(3).draw(samples)
     offsets = ((offsets - offsets.mean(0)) * offsets.new_tensor(voxels.side)).to(device)
-    density, coefficients = torch.empty(count), torch.empty(count, 3, terms, dtype=torch.float16)
+    density = torch.empty(count)
+    coefficients = torch.empty(count, 3, terms, dtype=torch.float16)
 
     def fill_block(part: slice) -> None:
         centres = voxels.centres(voxels.codes[part], device)
@@ -40,7 +48,7 @@ def fill(
             fitted = pad(own, (0, terms - own.shape[-1]))
         else:
             features = _mean_by(sigma, features)
-            directions, visible = _views(centres.mean(0), seen[part].to(device), leaders)
+            directions, visible = _views(centres.mean(0), seen[part].to(device), group_cameras)
             fitted = fit_harmonics(field, features, directions, visible, terms)
         density[part] = sigma.mean(0)
         coefficients[part] = fitted.nan_to_num().clamp(-HALF_MAX, HALF_MAX)
@@ -56,12 +64,12 @@ def _mean_by(sigma: Tensor, values: Tensor) -> Tensor:
     return weighted.sum(0).view(-1, *values.shape[1:])
 
 
-def _views(place: Tensor, seen: Tensor, leaders: Sequence[Camera]) -> tuple[Tensor, Tensor]:
+def _views(place: Tensor, seen: Tensor, group_cameras: Sequence[Camera]) -> tuple[Tensor, Tensor]:
     """Directions (D, 3) in which a block of voxels is looked at, and which (D, N) see each."""
-    if not leaders:
+    if not group_cameras:
         return sphere_directions(GROUPS).to(place), seen.new_ones(GROUPS, len(seen)).bool()
-    positions = torch.stack([place.new_tensor(camera.position) for camera in leaders])
-    bits = 1 << torch.arange(len(leaders), dtype=torch.int32, device=seen.device)[:, None]
+    positions = torch.stack([place.new_tensor(camera.position) for camera in group_cameras])
+    bits = 1 << torch.arange(len(group_cameras), dtype=torch.int32, device=seen.device)[:, None]
     return normalize(place - positions), (seen & bits != 0) | (seen == 0)
 
 

@@ -29,9 +29,11 @@ def read_octree(path: Path) -> Octree:
         check_version(archive)
         cells, used = _read_nodes(archive)
         basis, terms = _read_format(archive)
-        scale, offset = _read_placement(archive)
+        scale, offset = _read_cube_transform(archive)
         scene_info = read_scene_info(archive, box_of(torch.from_numpy(np.stack([scale, offset]))))
-        placement = torch.from_numpy(cube_transform_in_model(scale, offset, scene_info.placement))
+        cube_transform = torch.from_numpy(
+            cube_transform_in_model(scale, offset, scene_info.placement)
+        )
         lobes = None
         if basis in _LOBE_WIDTHS:
             shape = terms, _LOBE_WIDTHS[basis]
@@ -47,7 +49,7 @@ def read_octree(path: Path) -> Octree:
         cells,
         density.float(),
         coefficients,
-        placement,
+        cube_transform,
         scene_info,
         basis,
         lobes,
@@ -62,10 +64,13 @@ def _read_nodes(archive: Archive) -> tuple[Tensor, Tensor]:
     count = len(offsets)
     if not count:
         raise archive.fault("child", "has no nodes")
-    cells, used = np.zeros((count, 8), np.int32), np.zeros(count, bool)
-    nodes, reached = np.zeros(1, np.int64), 0
+    cells = np.zeros((count, 8), np.int32)
+    used = np.zeros(count, bool)
+    nodes = np.zeros(1, np.int64)
+    reached = 0
     for _ in range(MAX_LEVELS):
-        used[nodes], reached = True, reached + len(nodes)
+        used[nodes] = True
+        reached = reached + len(nodes)
         if np.count_nonzero(used) != reached:
             raise archive.fault("child", "gives a node two parents")
         rows = offsets[nodes].astype(np.int64)
@@ -80,9 +85,11 @@ def _read_nodes(archive: Archive) -> tuple[Tensor, Tensor]:
 
 def _read_format(archive: Archive) -> tuple[Basis, int]:
     width = int(archive.read("data_dim", "iu", ()))
-    key, name = "data_dim", "RGBA" if width == 4 else f"SH{(width - 1) // 3}"
+    key = "data_dim"
+    name = "RGBA" if width == 4 else f"SH{(width - 1) // 3}"
     if "data_format" in archive:
-        key, text = "data_format", archive.read("data_format", "US", ()).item()
+        key = "data_format"
+        text = archive.read("data_format", "US", ()).item()
         name = text.decode(errors="replace") if isinstance(text, bytes) else text
     if not _FORMAT.fullmatch(name):
         known = "RGBA, SH1, SH4, SH9, SH16, SH25, SG<n> or ASG<n>"
@@ -96,7 +103,7 @@ def _read_format(archive: Archive) -> tuple[Basis, int]:
     return cast(Basis, basis), terms
 
 
-def _read_placement(archive: Archive) -> tuple[np.ndarray, np.ndarray]:
+def _read_cube_transform(archive: Archive) -> tuple[np.ndarray, np.ndarray]:
     """The float64 scale and offset from the world to the unit cube."""
     legacy = "invradius3" not in archive and "invradius" in archive
     key, shape = ("invradius", ()) if legacy else ("invradius3", (3,))
@@ -166,8 +173,8 @@ def save_octree(file: IO[bytes], tree: Octree) -> None:
         "data_dim": np.int64(3 * tree.terms + 1),
         "data_format": "RGBA" if tree.basis == "RGBA" else f"{tree.basis}{tree.terms}",
         "child": torch.where(tree.cells > 0, tree.cells - numbers, 0).view(-1, *_CUBE).numpy(),
-        "invradius3": tree.placement[0].numpy(),
-        "offset": tree.placement[1].numpy(),
+        "invradius3": tree.cube_transform[0].numpy(),
+        "offset": tree.cube_transform[1].numpy(),
         **({} if tree.lobes is None else {"extra_data": tree.lobes.contiguous().numpy()}),
         **extra_arrays(tree),
     }
@@ -187,7 +194,8 @@ def _half_density(tree: Octree) -> Tensor:
 
 
 def _plain_arrays(tree: Octree) -> dict[str, Any]:
-    levels, flat = node_levels(tree.cells), tree.cells.flatten()
+    levels = node_levels(tree.cells)
+    flat = tree.cells.flatten()
     parent_depth = torch.zeros(len(tree.cells), 2, dtype=torch.int32)
     parent_depth[flat[flat > 0], 0] = (flat > 0).nonzero()[:, 0].int()
     for depth, nodes in enumerate(levels):

@@ -25,10 +25,11 @@ class Panorama:
 
 def landing(rays: Rays, sphere: Tensor) -> tuple[Tensor, Tensor]:
     """(u, v) in [0, 1] at which rays leave the sphere, or pass closest to it."""
-    origins, directions = (rays.origins - sphere[:3]).T.contiguous(), rays.directions.T.contiguous()
+    origins = (rays.origins - sphere[:3]).T.contiguous()
+    directions = rays.directions.T.contiguous()
     along = (origins * directions).sum(0)
-    reach = (along.square() - origins.square().sum(0) + sphere[3] ** 2).clamp_min(0).sqrt()
-    x, y, z = origins + directions * (reach - along)
+    half_chord = (along.square() - origins.square().sum(0) + sphere[3] ** 2).clamp_min(0).sqrt()
+    x, y, z = origins + directions * (half_chord - along)
     return torch.atan2(y, x) / math.tau + 0.5, torch.atan2((x * x + y * y).sqrt(), z) / math.pi
 
 

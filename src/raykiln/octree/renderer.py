@@ -43,8 +43,10 @@ def traceable(tree: Octree, compute: Compute, step: float = STEP, stop: float = 
     colour = _table((tree.leaf_count, group_count(tree.terms), 16), torch.float16, device)
     for packed, plain in zip(colour.split(_BLOCK), tree.coefficients.split(_BLOCK), strict=True):
         packed.copy_(pack_colour(plain))
-    placement, lobes = (small.to(device).contiguous() for small in (tree.placement, lobes))
-    return prepare(cells, density, colour, placement, lobes, compute.backend, step, stop)
+    cube_transform, lobes = (
+        small.to(device).contiguous() for small in (tree.cube_transform, lobes)
+    )
+    return prepare(cells, density, colour, cube_transform, lobes, compute.backend, step, stop)
 
 
 def _table(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -68,7 +70,8 @@ def _pixel_directions(
 def view_of(camera: Camera, device: torch.device) -> tuple[Tensor, Tensor]:
     """The pose (3, 4), and each pixel's direction (3, H, W), which outlasts a move."""
     pose = torch.tensor(camera.world_from_camera[:3], dtype=torch.float32, device=device)
-    size, intrinsics = (camera.width, camera.height), (camera.fx, camera.fy, camera.cx, camera.cy)
+    size = camera.width, camera.height
+    intrinsics = camera.fx, camera.fy, camera.cx, camera.cy
     return pose.contiguous(), _pixel_directions(size, intrinsics, camera.lens, device)
 
 
@@ -76,7 +79,8 @@ class OctreeRenderer(LoadedModel):
     def __init__(
         self, tree: Octree, compute: Compute, step: float = STEP, stop: float = STOP
     ) -> None:
-        self.scene_info, self.compute = tree.scene_info, compute
+        self.scene_info = tree.scene_info
+        self.compute = compute
         self.tensors = traceable(tree, compute, step, stop)
         self._panorama = tree.panorama and (
             tree.panorama.texture().to(compute.device),
@@ -107,7 +111,7 @@ class OctreeRenderer(LoadedModel):
     def cropped(self, box: UprightBox) -> "OctreeRenderer":
         """Only the leaves whose centres are in the box, and no panorama."""
         tree = self.tensors
-        scale, offset = tree.placement.cpu()
+        scale, offset = tree.cube_transform.cpu()
         centres = (leaf_centres(tree.cells.cpu(), len(tree.density)) - offset) / scale
         is_inside = torch.from_numpy(box.contains(centres.numpy())).to(tree.density.device)
         cropped = self.without_panorama()

@@ -18,7 +18,7 @@ from raykiln.runtime.progress import track
 
 _PROBE_SIDE = 32
 _MOST_GROWTH = 2.0
-_STRAY_SHARE = 0.005
+_STRAY_FRACTION = 0.005
 
 _RAYS = 4_000_000
 _MOST_ROWS = 1024
@@ -29,12 +29,14 @@ _BLUR_WEIGHT = 8
 """In rays. It takes several to average out the views' disagreement."""
 _HIDDEN_WEIGHT = 1e-3
 """Rays that end in the tree say little of what is behind it, but may be all that there is."""
-_SURE_WEIGHT, _LEAST_CHANCE = 0.5, 1 / 32
+_SURE_WEIGHT = 0.5
+_LEAST_CHANCE = 1 / 32
 
 
 def grown_box(model: Volume, cameras: Sequence[Camera]) -> Bounds:
     """The subject's box, grown over the surfaces near it, which a panorama would blur."""
-    box, surfaces = model.scene_info.bounds, []
+    box = model.scene_info.bounds
+    surfaces = []
     for camera in cameras:
         rays = camera.resized(_PROBE_SIDE, _PROBE_SIDE).rays(model.compute.device)
         _, opacity, distance = model.trace(rays)
@@ -44,7 +46,7 @@ def grown_box(model: Volume, cameras: Sequence[Camera]) -> Bounds:
         )
     if not len(points := torch.cat(surfaces).cpu()):
         return box
-    low, high = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0)
+    low, high = np.quantile(points, [_STRAY_FRACTION, 1 - _STRAY_FRACTION], axis=0)
     return Bounds(as_vector(np.minimum(low, box.low)), as_vector(np.maximum(high, box.high)))
 
 
@@ -70,7 +72,8 @@ def paint_panorama(model: Volume, tree: Octree, cameras: Sequence[Camera]) -> Pa
 
     The sphere is the one on which the views agree best, which is about as far as the background.
     """
-    renderer, box = OctreeRenderer(tree, model.compute), tree.box
+    renderer = OctreeRenderer(tree, model.compute)
+    box = tree.box
     zoom = min(math.sqrt(_RAYS / sum(camera.width * camera.height for camera in cameras)), 1)
     columns = []
     for camera in track(cameras, "Painting the panorama"):
@@ -80,7 +83,8 @@ def paint_panorama(model: Volume, tree: Octree, cameras: Sequence[Camera]) -> Pa
         # Unseen space is slow fog, so the rays that weigh little are thinned out, and reweighted.
         chances = (weights / _SURE_WEIGHT).clamp(_LEAST_CHANCE, 1)
         kept = chances.cumsum(0).ceil().diff(prepend=chances.new_zeros(1)).nonzero()[:, 0]
-        rays, weights = rays.select(kept), (weights / chances)[kept]
+        rays = rays.select(kept)
+        weights = (weights / chances)[kept]
         columns.append([part.cpu() for part in (*rays, behind(model, box, rays), weights)])
     origins, directions, colours, weights = (torch.cat(part) for part in zip(*columns, strict=True))
     rays = Rays(origins, directions)
@@ -89,17 +93,17 @@ def paint_panorama(model: Volume, tree: Octree, cameras: Sequence[Camera]) -> Pa
 
     def disagreement(sphere: Tensor) -> float:
         some = slice(None, None, len(origins) // _TRIAL_RAYS + 1)
-        sums = _splat(rays.select(some), colours[some], weights[some], sphere, rows // 4)
+        sums = _accumulate(rays.select(some), colours[some], weights[some], sphere, rows // 4)
         return -float((sums[:3].square().sum(0) / sums[3].clamp_min(1e-12)).sum())
 
     spheres = [torch.tensor([*box.centre, box.radius * far]).float() for far in _TRIAL_RADII]
     sphere = min(spheres, key=disagreement)
-    picture = _fill_gaps(_splat(rays, colours, weights, sphere, rows))
+    picture = _fill_gaps(_accumulate(rays, colours, weights, sphere, rows))
     pixels = picture.clamp(0, 1).mul(255).round().to(torch.uint8)
     return Panorama(pixels.permute(1, 2, 0).contiguous(), sphere)
 
 
-def _splat(rays: Rays, colours: Tensor, weights: Tensor, sphere: Tensor, rows: int) -> Tensor:
+def _accumulate(rays: Rays, colours: Tensor, weights: Tensor, sphere: Tensor, rows: int) -> Tensor:
     """(4, rows, 2 rows): the weighted sum of the colours in each texel, and of the weights."""
     u, v = landing(rays, sphere)
     texels = (v * rows).long().clamp(0, rows - 1) * 2 * rows + (u * 2 * rows).long() % (2 * rows)

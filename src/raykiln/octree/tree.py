@@ -41,8 +41,8 @@ class Octree:
     """float32 (L,), per world unit."""
     coefficients: Tensor
     """float16 (L, 3, terms), of the colour before the sigmoid."""
-    placement: Tensor
-    """float32 (2, 3): a world point p is at placement[0] * p + placement[1] in the unit cube."""
+    cube_transform: Tensor
+    """float32 (2, 3): a world point p lies at scale × p + offset in the unit cube."""
     scene_info: SceneInfo
     basis: Basis = "SH"
     lobes: Tensor | None = None
@@ -61,7 +61,7 @@ class Octree:
 
     @property
     def box(self) -> Bounds:
-        return box_of(self.placement)
+        return box_of(self.cube_transform)
 
     def pruned(self, keep: Tensor) -> Self:
         """Only the leaves where `keep` (L,) is true, and the nodes above them. Not compressed."""
@@ -72,19 +72,20 @@ class Octree:
         for nodes in reversed(node_levels(cells)):
             rows = cells[nodes]
             rows[(rows > 0) & ~needed[rows.clamp_min(0)]] = 0
-            cells[nodes], needed[nodes] = rows, rows.any(1)
+            cells[nodes] = rows
+            needed[nodes] = rows.any(1)
         needed[0] = True
         values = {"density": self.density[keep], "coefficients": self.coefficients[keep]}
         return dataclasses.replace(self, cells=keep_nodes(cells, needed), codebook=None, **values)  # type: ignore[arg-type]
 
 
-def placement_of(box: Bounds) -> Tensor:
+def cube_transform_of(box: Bounds) -> Tensor:
     scale = 1 / torch.from_numpy(box.size)
     return torch.stack([scale, -scale * scale.new_tensor(box.low)]).float()
 
 
-def box_of(placement: Tensor) -> Bounds:
-    scale, offset = placement.double()
+def box_of(cube_transform: Tensor) -> Bounds:
+    scale, offset = cube_transform.double()
     return Bounds(as_vector(-offset / scale), as_vector((1 - offset) / scale))
 
 

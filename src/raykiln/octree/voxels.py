@@ -16,7 +16,8 @@ _HALF_COORDINATES = torch.stack(
 
 def coordinates(codes: Tensor) -> Tensor:
     """int32 (N, 3): the x, y and z of voxels."""
-    fine, coarse = codes & 8**_HALF_LEVELS - 1, codes >> 3 * _HALF_LEVELS
+    fine = codes & 8**_HALF_LEVELS - 1
+    coarse = codes >> 3 * _HALF_LEVELS
     return _HALF_COORDINATES.index_select(0, fine).add_(
         _HALF_COORDINATES.index_select(0, coarse), alpha=2**_HALF_LEVELS
     )

@@ -40,8 +40,8 @@ class TraceTree(NamedTuple):
     """float32 (L,), per world unit."""
     colour: Tensor
     """float16 or float32 (L, groups, 16), from `pack_colour`."""
-    placement: Tensor
-    """float32 (2, 3): a world point p is at placement[0] * p + placement[1] in the unit cube."""
+    cube_transform: Tensor
+    """float32 (2, 3): a world point p lies at scale × p + offset in the unit cube."""
     lobes: Tensor
     """float32 (terms, 0) for spherical harmonics, (terms, 4) for SG, (terms, 11) for ASG."""
     levels: int
@@ -72,7 +72,7 @@ def prepare(
     cells: Tensor,
     density: Tensor,
     colour: Tensor,
-    placement: Tensor,
+    cube_transform: Tensor,
     lobes: Tensor,
     backend: Backend,
     step: float = STEP,
@@ -80,7 +80,7 @@ def prepare(
 ) -> TraceTree:
     """Check the links once, so that no kernel needs to, and build the twin's index."""
     check("cells", cells, (None, 8), torch.int32)
-    check("placement", placement, (2, 3))
+    check("cube_transform", cube_transform, (2, 3))
     check("lobes", lobes, (None, None))
     if lobes.shape[1] not in (0, 4, 11) or len(lobes) > (MAX_TERMS if lobes.shape[1] else 25):
         raise ValueError(f"lobes cannot have shape {tuple(lobes.shape)}")
@@ -97,7 +97,7 @@ def prepare(
         levels = levels + 1
         nodes = rows[rows > 0]
     index = twin(backend, "trace").index(cells, step)
-    return TraceTree(cells, index, density, colour, placement, lobes, levels, step, stop)
+    return TraceTree(cells, index, density, colour, cube_transform, lobes, levels, step, stop)
 
 
 def check_rays(rays: Rays) -> None:

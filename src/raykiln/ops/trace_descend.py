@@ -51,7 +51,7 @@ def descend(
     check_values(tree)
     check("colour", tree.colour, (None, None, 16))
     check("moments", moments, (len(tree.density), 4))
-    check("goals", targets, (len(rays.origins), TARGET_WIDTH), torch.float16)
+    check("targets", targets, (len(rays.origins), TARGET_WIDTH), torch.float16)
     check("rates", rates.colour, (tree.colour.shape[1], 16))
     if backend == "cpu":
         twin(backend, "trace_descend").descend(tree, moments, *rays, targets, rates)

@@ -7,7 +7,8 @@ from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.values import parse_size, require_choices, require_range
 
 DEFAULT_COARSENESS = 1.0
-FINEST, COARSEST = 0.125, 256.0
+FINEST = 0.125
+COARSEST = 256.0
 
 
 @dataclass(frozen=True, kw_only=True)

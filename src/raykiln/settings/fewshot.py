@@ -9,7 +9,8 @@ from raykiln.settings.values import require_choices, require_range
 MAX_WAYS = 1000
 MAX_SHOTS = 1000
 MAX_INNER_STEPS = 100
-MIN_TASKS, MAX_TASKS = 10, 1_000_000
+MIN_TASKS = 10
+MAX_TASKS = 1_000_000
 CLASSES_IN_A_STEP = 30
 MAX_SEED = 2**32 - 1
 
@@ -44,7 +45,7 @@ class LearnerSettings:
     first_order: bool = False
     """Do not differentiate through those steps: cheaper, but a rougher gradient."""
     warm_start: float = 0.6
-    """The share of TRIDENT's training that comes before MAML, at a fraction of its cost."""
+    """The fraction of TRIDENT's training that comes before MAML, and costs far less."""
     val_tasks: int = 200
     """Validation tasks, by which the best weights are chosen."""
     seed: int = 0

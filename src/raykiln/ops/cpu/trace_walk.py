@@ -29,7 +29,7 @@ class TreeArrays(NamedTuple):
     grids: np.ndarray
     density: np.ndarray
     colour: np.ndarray
-    placement: np.ndarray
+    cube_transform: np.ndarray
     lobes: np.ndarray
     levels: int
     grid_levels: int
@@ -80,7 +80,7 @@ def tree_arrays(tree: TraceTree) -> TreeArrays:
         grids=array(tree.index),
         density=array(tree.density),
         colour=colour.view(np.uint16) if colour.dtype == np.float16 else colour,
-        placement=array(tree.placement),
+        cube_transform=array(tree.cube_transform),
         lobes=array(tree.lobes),
         levels=tree.levels,
         grid_levels=tree.index.shape[1].bit_length() - 1,
@@ -128,7 +128,7 @@ def set_row(table: np.ndarray, number: int, vector: Vec) -> None:
 @inline
 def _mirrored(tree: TreeArrays, packet: Packet, axis: int, heading: Vec) -> tuple[Vec, Vec, Vec]:
     """Start, speed and octant bit on one axis, mirrored so that the ray goes up it."""
-    start = row(packet.origins, axis) * tree.placement[0, axis] + tree.placement[1, axis]
+    start = row(packet.origins, axis) * tree.cube_transform[0, axis] + tree.cube_transform[1, axis]
     backwards = heading < 0
     bit = simd.to_int(where(backwards, simd.broadcast(4 >> axis, PACKET), 0))
     return where(backwards, 1 - start, start), at_least(simd.absolute(heading), 1e-12), bit
@@ -165,9 +165,9 @@ def _find(tree: TreeArrays, live: Vec, octant: Vec, x: Vec, y: Vec, z: Vec) -> t
 @routine
 def walk(tree: TreeArrays, packet: Packet, for_gradients: bool) -> int:
     """Find the rays' opacities and distances, and list their hits. Gives the number of hits."""
-    dx = row(packet.directions, 0) * tree.placement[0, 0]
-    dy = row(packet.directions, 1) * tree.placement[0, 1]
-    dz = row(packet.directions, 2) * tree.placement[0, 2]
+    dx = row(packet.directions, 0) * tree.cube_transform[0, 0]
+    dy = row(packet.directions, 1) * tree.cube_transform[0, 1]
+    dz = row(packet.directions, 2) * tree.cube_transform[0, 2]
     world_length = 1 / simd.sqrt(dx * dx + dy * dy + dz * dz)
     x0, dx, x_bit = _mirrored(tree, packet, 0, dx * world_length)
     y0, dy, y_bit = _mirrored(tree, packet, 1, dy * world_length)

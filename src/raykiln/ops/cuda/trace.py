@@ -164,7 +164,7 @@ def _walk(kernel: Any, tree: TraceTree, origins: Tensor, directions: Tensor, **r
         origins=origins,
         directions=directions,
         count=len(origins),
-        tree=Tree(tree.cells, density, tree.placement, float(tree.step), float(tree.stop)),
+        tree=Tree(tree.cells, density, tree.cube_transform, float(tree.step), float(tree.stop)),
         RAYS=_RAYS,
         **rest,
     )

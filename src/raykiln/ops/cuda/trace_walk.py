@@ -18,7 +18,7 @@ class Tree(NamedTuple):
 
     cells: Tensor
     density: Tensor
-    placement: Tensor
+    cube_transform: Tensor
     step: float
     stop: float
 
@@ -55,8 +55,8 @@ def begin(
     start: tl.tuple = ()
     in_cube: tl.tuple = ()
     for axis in tl.static_range(3):
-        scale = tl.load(tree.placement + axis)
-        start += (origin[axis] * scale + tl.load(tree.placement + 3 + axis),)
+        scale = tl.load(tree.cube_transform + axis)
+        start += (origin[axis] * scale + tl.load(tree.cube_transform + 3 + axis),)
         in_cube += (direction[axis] * scale,)
     stretch = 1 / tl.sqrt_rn(dot(in_cube, in_cube))
     heading = scaled(in_cube, stretch)

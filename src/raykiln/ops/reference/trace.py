@@ -51,7 +51,7 @@ def _find(tree: TraceTree, points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _walk(tree: TraceTree, origins: Tensor, directions: Tensor) -> Iterator[_Hits]:
-    scale, offset = tree.placement
+    scale, offset = tree.cube_transform
     world_length = 1 / (directions * scale).norm(dim=1)
     heading = directions * scale * world_length[:, None]
     start = origins * scale + offset

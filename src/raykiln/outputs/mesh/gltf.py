@@ -9,10 +9,15 @@ import numpy as np
 from raykiln.errors import RaykilnError
 from raykiln.outputs.mesh.triangles import Mesh, Texture
 
-_POINTS, _TRIANGLES = 0, 4
-_UNSIGNED_INT, _FLOAT = 5125, 5126
-_ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
-_LINEAR, _LINEAR_MIPMAP_LINEAR, _CLAMP_TO_EDGE = 9729, 9987, 33071
+_POINTS = 0
+_TRIANGLES = 4
+_UNSIGNED_INT = 5125
+_FLOAT = 5126
+_ARRAY_BUFFER = 34962
+_ELEMENT_ARRAY_BUFFER = 34963
+_LINEAR = 9729
+_LINEAR_MIPMAP_LINEAR = 9987
+_CLAMP_TO_EDGE = 33071
 _UNLIT = "KHR_materials_unlit"
 
 
@@ -54,7 +59,9 @@ class _Buffer:
 def write_glb(file: BinaryIO, mesh: Mesh) -> None:
     buffer = _Buffer()
     node: dict[str, Any] = {"mesh": 0}
-    positions, normals, faces = mesh.vertices, mesh.normals, mesh.faces
+    positions = mesh.vertices
+    normals = mesh.normals
+    faces = mesh.faces
     if mesh.is_double:  # glTF's positions are float32, but a node's translation is text
         node["translation"] = positions.mean(0).tolist()
         positions = (positions - node["translation"]).astype(np.float32)

@@ -13,7 +13,8 @@ from raykiln.outputs.mesh.grid import compact
 from raykiln.outputs.mesh.manifold import make_manifold
 
 _SMOOTHING_PASSES = 8
-_SHRINK, _INFLATE = 0.5, -0.53
+_SHRINK = 0.5
+_INFLATE = -0.53
 """Taubin's λ and μ. Together they remove ripples a few edges long, and keep the volume."""
 _ATTEMPTS = 6
 

@@ -18,8 +18,8 @@ from raykiln.data.tiles import TILE, TileLayout
 from raykiln.geometry.bounds import Bounds, Vector
 from raykiln.geometry.camera import Camera, Rays
 from raykiln.octree.renderer import OctreeRenderer, view_of
-from raykiln.octree.sight import pixels_across
 from raykiln.octree.surroundings import behind, in_front
+from raykiln.octree.visibility import pixels_across
 from raykiln.ops.trace_descend import TARGET_WIDTH
 from raykiln.protocols import Volume
 from raykiln.runtime.progress import track
@@ -37,7 +37,7 @@ _NEARLY_OPAQUE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Goals:
+class Targets:
     origins: Tensor
     """(T, 3)"""
     directions: Tensor
@@ -65,7 +65,7 @@ def _rays(origins: Tensor, directions: Tensor) -> Rays:
 
 
 @dataclass(frozen=True)
-class Stage:
+class TreeInScene:
     """A tree, and what is drawn around it."""
 
     renderer: OctreeRenderer
@@ -75,32 +75,38 @@ class Stage:
     """Gives what lies outside the box, so that the tree need not."""
 
 
-def gather_goals(stage: Stage, frames: Sequence[Frame], most_tiles: int, label: str) -> Goals:
-    frames = _shrunk_to_the_tree(stage, frames)
+def gather_targets(
+    setting: TreeInScene, frames: Sequence[Frame], most_tiles: int, label: str
+) -> Targets:
+    frames = _shrunk_to_the_tree(setting, frames)
     quota = max(most_tiles // len(frames), 1)
     room = sum(min(TileLayout([frame.camera]).count, quota) for frame in frames)
-    origins, directions = torch.empty(room, 3), torch.empty(room, RAYS_PER_TILE, 3)
+    origins = torch.empty(room, 3)
+    directions = torch.empty(room, RAYS_PER_TILE, 3)
     values = torch.empty(room, RAYS_PER_TILE, TARGET_WIDTH, dtype=torch.float16)
-    random, count, has_alpha = np.random.default_rng(0), 0, False
+    random = np.random.default_rng(0)
+    count = 0
+    has_alpha = False
     for first in track(range(0, len(frames), thread_count()), label):
         batch = frames[first : first + thread_count()]
         images = run_parts(lambda part, batch=batch: read_frame(batch[part]), len(batch))  # type: ignore[misc]
         for frame, image in zip(batch, images, strict=True):
-            pixels, turned = _useful_tiles(stage.renderer, frame.camera, quota, random)
+            pixels, tile_directions = _useful_tiles(setting.renderer, frame.camera, quota, random)
             span = slice(count, count + len(pixels))
-            origins[span], directions[span] = torch.tensor(frame.camera.position), turned
+            origins[span] = torch.tensor(frame.camera.position)
+            directions[span] = tile_directions
             words = image.view(np.uint32).ravel().take(pixels.ravel())
             rgba = torch.from_numpy(words.view(np.uint8).reshape(-1, 4))
-            goals = _goals(stage, _rays(origins[span], directions[span]), rgba)
-            values[span] = goals.view(-1, RAYS_PER_TILE, TARGET_WIDTH)
+            targets = _targets(setting, _rays(origins[span], directions[span]), rgba)
+            values[span] = targets.view(-1, RAYS_PER_TILE, TARGET_WIDTH)
             has_alpha = has_alpha or bool(((rgba[:, 3] < 255) & ~is_ignored(rgba)).any())
             count = span.stop
-    return Goals(origins[:count], directions[:count], values[:count], has_alpha)
+    return Targets(origins[:count], directions[:count], values[:count], has_alpha)
 
 
-def _shrunk_to_the_tree(stage: Stage, frames: Sequence[Frame]) -> Sequence[Frame]:
-    across = pixels_across([frame.camera for frame in frames], stage.box)
-    zoom = _PIXELS_PER_VOXEL * 2**stage.renderer.tensors.levels / across
+def _shrunk_to_the_tree(setting: TreeInScene, frames: Sequence[Frame]) -> Sequence[Frame]:
+    across = pixels_across([frame.camera for frame in frames], setting.box)
+    zoom = _PIXELS_PER_VOXEL * 2**setting.renderer.tensors.levels / across
     if zoom >= 1:
         return frames
 
@@ -132,20 +138,24 @@ def _useful_tiles(
     return kept, directions(kept)
 
 
-def _goals(stage: Stage, rays: Rays, rgba: Tensor) -> Tensor:
-    """The photo should equal front + share × (tree + its transparency × behind)."""
-    pixels, backdrop = rgba / 255, torch.tensor(stage.background)
+def _targets(setting: TreeInScene, rays: Rays, rgba: Tensor) -> Tensor:
+    """The photo should equal front + visibility × (tree + its transparency × behind)."""
+    pixels = rgba / 255
+    backdrop = torch.tensor(setting.background)
     target = torch.lerp(backdrop, pixels[:, :3], pixels[:, 3:])
-    share, backdrop = (~is_ignored(rgba)).float()[:, None], backdrop.expand_as(target)
-    rays = rays.to(stage.renderer.compute.device)
+    visibility = (~is_ignored(rgba)).float()[:, None]
+    backdrop = backdrop.expand_as(target)
+    rays = rays.to(setting.renderer.compute.device)
     opaque = 1.0
-    if (panorama := stage.renderer.panorama_along(rays)) is not None:
-        backdrop, opaque = panorama.cpu(), _NEARLY_OPAQUE
-    if stage.field is not None:
-        front = in_front(stage.field, stage.box, rays)
+    if (panorama := setting.renderer.panorama_along(rays)) is not None:
+        backdrop = panorama.cpu()
+        opaque = _NEARLY_OPAQUE
+    if setting.field is not None:
+        front = in_front(setting.field, setting.box, rays)
         # Most rays end inside the tree, and those are spared a march through the background.
-        clear = (stage.renderer.trace(rays).opacity < opaque).nonzero()[:, 0]
-        colours = behind(stage.field, stage.box, rays.select(clear))
+        clear = (setting.renderer.trace(rays).opacity < opaque).nonzero()[:, 0]
+        colours = behind(setting.field, setting.box, rays.select(clear))
         backdrop = backdrop.index_copy(0, clear.cpu(), colours.cpu())
-        target, share = target - front.colour.cpu(), share * (1 - front.opacity.cpu()[:, None])
-    return torch.cat([target, pixels[:, 3:], backdrop, share], dim=1) * (share > 0)
+        target = target - front.colour.cpu()
+        visibility = visibility * (1 - front.opacity.cpu()[:, None])
+    return torch.cat([target, pixels[:, 3:], backdrop, visibility], dim=1) * (visibility > 0)

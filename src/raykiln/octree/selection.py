@@ -10,8 +10,8 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.camera import Camera
-from raykiln.octree.sight import peak_weights
-from raykiln.octree.tree import placement_of
+from raykiln.octree.tree import cube_transform_of
+from raykiln.octree.visibility import peak_weights
 from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
 from raykiln.ops.trace import prepare
 from raykiln.protocols import Volume
@@ -36,7 +36,8 @@ class Voxels:
     def centres(self, codes: Tensor, device: torch.device) -> Tensor:
         """(N, 3), in the world."""
         places = coordinates(codes).to(device, torch.float32)
-        first, steps = self.box.low + self.side / 2, np.diag(self.side)
+        first = self.box.low + self.side / 2
+        steps = np.diag(self.side)
         return torch.addmm(places.new_tensor(first), places, places.new_tensor(steps))
 
     def where(self, keep: Tensor) -> "Voxels":
@@ -62,10 +63,13 @@ def find_visible(
     if not groups or not len(density):
         return voxels, torch.zeros_like(voxels.codes)
     compute = model.compute
-    cells, placement = build_cells(voxels.codes, voxels.levels), placement_of(voxels.box)
-    tensors = cells, density, torch.empty(0), placement, torch.empty(0, 0)
-    cells, density, colour, placement, lobes = (tensor.to(compute.device) for tensor in tensors)
-    tree = prepare(cells, density, colour, placement, lobes, compute.backend)
+    cells = build_cells(voxels.codes, voxels.levels)
+    cube_transform = cube_transform_of(voxels.box)
+    tensors = cells, density, torch.empty(0), cube_transform, torch.empty(0, 0)
+    cells, density, colour, cube_transform, lobes = (
+        tensor.to(compute.device) for tensor in tensors
+    )
+    tree = prepare(cells, density, colour, cube_transform, lobes, compute.backend)
     seen = torch.zeros_like(density, dtype=torch.int32)
     views = track(peak_weights(tree, groups, compute), "Finding what is seen", len(groups))
     for group, peaks in enumerate(views):
@@ -103,7 +107,8 @@ def surrounding_box(voxels: Voxels) -> Bounds:
 
 def voxels_near(coarse: Voxels, box: Bounds, levels: int) -> Voxels:
     """The voxels of a finer grid over `box` that lie in or next to the coarse ones."""
-    side, pairs = 2**coarse.levels, 2 ** (levels - 1)
+    side = 2**coarse.levels
+    pairs = 2 ** (levels - 1)
     mask = torch.zeros(side, side, side, dtype=torch.bool)
     mask[coordinates(coarse.codes).unbind(1)] = True
     for axis in range(3):

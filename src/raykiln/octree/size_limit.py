@@ -15,23 +15,29 @@ from raykiln.runtime.progress import note
 from raykiln.settings.compress import COARSEST, FINEST
 
 _SAMPLE_LEAVES = 150_000
-_RUN = 2048
-"""Leaves are sampled in runs, since deflate gains from their neighbours."""
-_AIM, _NEAR_ENOUGH = 0.97, 0.9
+_GROUP = 2048
+"""Leaves are sampled in groups, since deflate gains from their neighbours."""
+_AIM = 0.97
+_NEAR_ENOUGH = 0.9
 _HALVINGS = 8
 _REFINEMENTS = 2
 
 
-def compress_to_fit(tree: Octree, worth: Tensor, limit: int) -> Compressed:
+def compress_to_fit(tree: Octree, importance: Tensor, limit: int) -> Compressed:
     """Search on a sample of the leaves, and correct its estimates by each whole file made."""
-    estimate, correction, least = _estimator(tree, worth), 1.0, FINEST
-    best, smallest, fits = None, math.inf, 0
+    estimate = _estimator(tree, importance)
+    correction = 1.0
+    least = FINEST
+    best = None
+    smallest = math.inf
+    fits = 0
     while least <= COARSEST and fits < _REFINEMENTS:
         coarseness = _solve(estimate, _AIM * limit / correction, least)
         note(f"Trying coarseness {coarseness:.3g}.")
-        trial = compress_tree(tree, worth, coarseness)
+        trial = compress_tree(tree, importance, coarseness)
         size = len(trial.file)
-        correction, smallest = size / estimate(coarseness), min(size, smallest)
+        correction = size / estimate(coarseness)
+        smallest = min(size, smallest)
         if size > limit:
             least = coarseness * 1.05
         elif size > _NEAR_ENOUGH * limit or coarseness == least:
@@ -47,23 +53,24 @@ def compress_to_fit(tree: Octree, worth: Tensor, limit: int) -> Compressed:
     return best
 
 
-def _estimator(tree: Octree, worth: Tensor) -> Callable[[float], float]:
+def _estimator(tree: Octree, importance: Tensor) -> Callable[[float], float]:
     stride = -(-tree.leaf_count // _SAMPLE_LEAVES)
-    chosen = torch.arange(tree.leaf_count) // _RUN % stride == 0
+    chosen = torch.arange(tree.leaf_count) // _GROUP % stride == 0
     sample = dataclasses.replace(tree.pruned(chosen), panorama=None)
-    # With nothing of any worth, what is left is the part of the file that does not shrink.
+    # With nothing of any importance, what is left is the part of the file that does not shrink.
     fixed, bare = (len(compress_tree(t, torch.zeros(t.leaf_count), 1).file) for t in (tree, sample))
 
     @functools.cache
     def estimate(coarseness: float) -> float:
-        size = len(compress_tree(sample, worth[chosen], coarseness).file)
+        size = len(compress_tree(sample, importance[chosen], coarseness).file)
         return fixed + (size - bare) * tree.leaf_count / sample.leaf_count
 
     return estimate
 
 
 def _solve(estimate: Callable[[float], float], size: float, low: float) -> float:
-    least, high = low, COARSEST
+    least = low
+    high = COARSEST
     for _ in range(_HALVINGS):
         middle = math.sqrt(low * high)
         low, high = (middle, high) if estimate(middle) > size else (low, middle)

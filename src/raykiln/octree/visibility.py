@@ -31,7 +31,8 @@ def camera_groups(cameras: Sequence[Camera], box: Bounds) -> list[list[Camera]]:
     places = np.array([camera.position - box.centre for camera in cameras])
     places /= np.maximum(np.linalg.norm(places, axis=1, keepdims=True), box.radius)
     places = np.hstack([places, [camera.forward for camera in cameras]])
-    chosen, gaps = [0], np.full(len(cameras), np.inf)
+    chosen = [0]
+    gaps = np.full(len(cameras), np.inf)
     while len(chosen) < min(len(cameras), _MOST_CAMERAS):
         gaps = np.minimum(gaps, np.linalg.norm(places - places[chosen[-1]], axis=1))
         gaps[chosen] = -1
@@ -63,7 +64,7 @@ def peak_weights(
 ) -> Iterator[Tensor]:
     """For each group, every leaf's greatest weight (L,)."""
     cameras = [camera for group in groups for camera in group]
-    zoom = 2**tree.levels / _RAY_GAP / pixels_across(cameras, box_of(tree.placement.cpu()))
+    zoom = 2**tree.levels / _RAY_GAP / pixels_across(cameras, box_of(tree.cube_transform.cpu()))
     chunks = Chunks(_MOST_PIXELS, "rays")
 
     def look(rays: Rays, peaks: Tensor) -> None:

@@ -16,7 +16,7 @@ class ConfigError(RaykilnError):
         super().__init__(f"{path}, line {line}: {cause}.")
 
 
-class Allowance:
+class ReadingLimits:
     """One is shared by a config and all its bases."""
 
     def __init__(self) -> None:
