@@ -12,8 +12,8 @@ from raykiln import RaykilnError
 from raykiln.cli.main import main
 from raykiln.methods.ngp.field import GridField
 from raykiln.methods.ngp.model import GridModel
-from raykiln.octree import sight
 from raykiln.octree import tune as tuning
+from raykiln.octree import visibility
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.faults import Uploader
 
@@ -70,7 +70,7 @@ def test_baking_and_tuning_go_on_in_smaller_chunks(tiny_run, tmp_path, monkeypat
 
     whole = raykiln.bake(tiny_run, tmp_path / "whole.npz", resolution=16, device="cpu")
     limit(GridField, "density", lambda _, points: len(points), 500)
-    limit(sight, "weigh", lambda _, rays, *__: len(rays.origins), 200)
+    limit(visibility, "weigh", lambda _, rays, *__: len(rays.origins), 200)
     monkeypatch.setattr("raykiln.octree.targets._PIXELS_PER_VOXEL", 8)  # enough tiles to overflow
     limit(tuning, "trace", lambda _, rays, __: len(rays.origins), 64 * 64)
     parts = raykiln.bake(tiny_run, tmp_path / "parts.npz", resolution=16, device="cpu")

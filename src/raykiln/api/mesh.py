@@ -140,7 +140,7 @@ def _photos_of(scene_info: SceneInfo) -> Photos:
     try:
         frames = scene_of(scene_info, None).split("train")
     except RaykilnError:
-        frames = ()
+        frames = []
     photos = dict(zip(scene_info.cameras, frames, strict=False))
     # Refinement moves the cameras a little.
     leeway = 0.1 * scene_info.bounds.radius

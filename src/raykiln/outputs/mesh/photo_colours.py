@@ -114,19 +114,18 @@ def _gains(samples: np.ndarray, views: np.ndarray, weights: np.ndarray, count: i
     """(count, 3): the factors for each view's channels that make overlapping views agree best."""
     some = slice(None, None, len(views) // _GAIN_SAMPLES + 1)
     samples = samples[some]
-    views = views[some].astype(np.int64)
+    views = views[some]
     # Clipped highlights say nothing of the exposure.
     usable = (weights[some] > 0.01) & (samples.max(2) < 250)
-    overlaps = np.zeros(count * count)
-    # Row i × count + j is the sum of view i's colours where view j sees them too.
-    sums = np.zeros((count * count, 3))
+    overlaps = np.zeros((count, count))
+    # At [i, j] is the sum of view i's colours where view j sees them too.
+    sums = np.zeros((count, count, 3))
     for own, other in np.argwhere(~np.eye(_BLENDED_VIEWS, dtype=bool)):
         both = usable[:, own] & usable[:, other]
-        pairs = views[both, own] * count + views[both, other]
+        pairs = views[both, own], views[both, other]
         np.add.at(overlaps, pairs, 1)
         np.add.at(sums, pairs, samples[both, own] + 1.0)
-    overlaps = overlaps.reshape(count, count)
-    brightness = np.log(sums.clip(min=1)).reshape(count, count, 3)
+    brightness = np.log(sums.clip(min=1))
     excess = np.einsum("ij,ijc->ic", overlaps, brightness - brightness.transpose(1, 0, 2))
     diagonal = overlaps.sum(1) + _GAIN_PRIOR * overlaps.sum(1).mean() + 1
     return np.exp(-np.linalg.solve(np.diag(diagonal) - overlaps, excess)).astype(np.float32)
