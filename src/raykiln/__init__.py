@@ -1,11 +1,11 @@
-"""raykiln: photos in; a radiance field, an octree, a web page, a mesh or a video out.
+"""raykiln: photos in; splats, a radiance field, an octree, a web page, a mesh or a video out.
 
 The names exported here are the public API. Everything else is private.
 """
 
 import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 # OpenMP's default is to spin between calls, which takes cores from the kernels' own threads.
 # It reads this once, when PyTorch loads.
@@ -13,30 +13,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 from raykiln.errors import RaykilnError as RaykilnError
 
-if TYPE_CHECKING:
-    from raykiln.api.bake import bake as bake
-    from raykiln.api.build import build as build
-    from raykiln.api.compress import compress as compress
-    from raykiln.api.demo import demo as demo
-    from raykiln.api.doctor import doctor as doctor
-    from raykiln.api.evaluate import evaluate as evaluate
-    from raykiln.api.export import export as export
-    from raykiln.api.fewshot_eval import fewshot_eval as fewshot_eval
-    from raykiln.api.fewshot_predict import fewshot_predict as fewshot_predict
-    from raykiln.api.fewshot_train import fewshot_train as fewshot_train
-    from raykiln.api.gen_tasks import gen_tasks as gen_tasks
-    from raykiln.api.inspect import inspect as inspect
-    from raykiln.api.load import load as load
-    from raykiln.api.mesh import mesh as mesh
-    from raykiln.api.poses import poses as poses
-    from raykiln.api.render import render as render
-    from raykiln.api.train import train as train
-    from raykiln.api.tune import tune as tune
-    from raykiln.api.view import view as view
-    from raykiln.geometry.camera import Camera as Camera
-    from raykiln.volume.field import Field as Field
-
-# Imported on first use, since they bring PyTorch with them.
+# Imported on first use, since they bring PyTorch with them. Editors read __init__.pyi instead.
 _VERBS = (
     "bake build compress demo doctor evaluate export fewshot_eval fewshot_predict fewshot_train "
     "gen_tasks inspect load mesh poses render train tune view"
