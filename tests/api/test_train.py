@@ -11,12 +11,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.functional import grid_sample
 
 import raykiln
 from raykiln import RaykilnError
 from raykiln.methods.ngp.model import GridModel
 from raykiln.runs.folder import RunFolder
 from raykiln.runs.metrics import read_metrics
+from tests.scenes import ROOM_RADIUS
 
 SMALL = {"batch_samples": 4096, "log2_entries": 12}
 SMALL_FLAGS = ["--batch-samples", "4096", "--log2-entries", "12"]
@@ -168,15 +170,29 @@ def test_two_trainers_cannot_share_a_run(tiny_scene, run):
         raykiln.train(tiny_scene, run, steps=30, **SMALL)
 
 
+def test_an_unbounded_scene_is_learnt_with_its_surroundings(room_scene, tmp_path):
+    raykiln.train(room_scene, tmp_path, steps=300, batch_samples=8192, log2_entries=13)
+    model = raykiln.load(tmp_path)
+    assert model.scene_info.bounds.unbounded
+    assert raykiln.evaluate(model).psnr > 22.5  # the mean colour scores 12
+    camera = model.cameras[12]
+    depth = model.render(camera).depth
+    to_centre = np.linalg.norm(camera.position)
+    assert np.median(depth[24:40, 24:40]) == pytest.approx(to_centre, rel=0.2)
+    assert np.median(depth[:8]) > to_centre + ROOM_RADIUS / 3
+
+
 class Voxels(raykiln.Field):
+    """The manual's example, with a smaller grid."""
+
     def __init__(self):
         super().__init__()
         self.grid = torch.nn.Parameter(torch.zeros(1, 4, 16, 16, 16))
 
     def density(self, points):
-        where = points[None, None, None] / 1.3
-        values = torch.nn.functional.grid_sample(self.grid, where, align_corners=True).view(4, -1)
-        return (values[0] * 10).exp(), values[1:].T * 10
+        where, scale = self.to_cube(points)
+        values = grid_sample(self.grid, where[None, None, None], align_corners=True).view(4, -1)
+        return (10 * values[0]).exp() / scale, 10 * values[1:].T
 
     def colour(self, features, directions, frame):
         return features.sigmoid()
@@ -188,3 +204,11 @@ def test_a_users_own_field_trains_resumes_and_reopens(tiny_scene, tmp_path):
     assert raykiln.evaluate(raykiln.load(tmp_path, field=Voxels())).psnr > 16
     with pytest.raises(RaykilnError, match="your own field, Voxels"):
         raykiln.load(tmp_path)
+
+
+def test_a_users_own_field_is_told_where_the_scene_is(room_scene, tmp_path):
+    field = Voxels()
+    raykiln.train(room_scene, tmp_path, field=field, box=(1, 2, 3, 5, 6, 7), steps=1)
+    where, scale = field.to_cube(torch.tensor([[3.0, 4, 5], [5, 4, 3], [3, 2004, 5]]))
+    assert np.allclose(where, [[0, 0, 0], [2 / 3, 0, -2 / 3], [0, 1, 0]], atol=1e-3)
+    assert scale.tolist() == [2, 2, 2000]

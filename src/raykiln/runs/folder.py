@@ -76,9 +76,10 @@ class RunFolder:
 
     def require_same_settings(self, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         """Refuse to resume under settings other than those that the run began with."""
+        saved, given = json.loads(json.dumps([saved, given]))  # a tuple then equals its list
         conflicts = [
             f"{flag(name)} is {value}, but the run has {saved[name]}"
-            for name, value in json.loads(json.dumps(given)).items()
+            for name, value in given.items()
             if name in saved and saved[name] != value
         ]
         if conflicts:
