@@ -315,6 +315,7 @@ def train(
     seed: int = 0,
     memory: str = "2GB",
     save_every: float = 20.0,
+    refine: Literal["none", "cameras", "exposure", "all"] = "none",
     learning_rate: float | None = None,
     batch_samples: int | None = None,
     log2_entries: int | None = None,
