@@ -38,4 +38,5 @@ from raykiln.ops.cpu.simd.memory import (
     store_packed,
     take_ticket,
 )
-from raykiln.ops.cpu.simd.vector import LANES, WIDE_REGISTERS, Vec
+from raykiln.ops.cpu.simd.target import WIDE_REGISTERS
+from raykiln.ops.cpu.simd.vector import LANES, Vec

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -14,7 +13,6 @@ from numba.extending import lower_builtin, models, register_model
 
 LANES = 16
 """The working width: one cache line of floats."""
-WIDE_REGISTERS = bool(llvmlite.binding.get_host_cpu_features().get("avx512f"))
 
 Vec = Any
 """For annotations: a vector inside a kernel."""
