@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -84,6 +86,27 @@ def test_without_triton_the_card_runs_pytorchs_ops(machine, capsys, reason, devi
     machine(**NO_TRITON[reason])
     assert choose_compute(device) == Compute(CARD, "reference")
     assert reason in capsys.readouterr().err
+
+
+def test_a_card_that_cannot_replay_graphs_keeps_its_kernels(machine, monkeypatch):
+    monkeypatch.setattr(preflight, "cards_without_graphs", set())
+    machine(failure=Failure(preflight.GRAPH_TRIAL, CRASH))
+    assert choose_compute() == Compute(CARD, "cuda")
+    assert preflight.cards_without_graphs == {0}
+
+
+def test_a_card_in_exclusive_mode_is_not_opened_before_the_child_has_it(machine, monkeypatch):
+    events = machine()
+    monkeypatch.setattr(preflight, "free_bytes", lambda index: events.append("opened"))
+    assert choose_compute() == Compute(CARD, "cuda")
+    assert events == [("cuda:0", "cuda", ()), "opened"]
+
+
+def test_triton_is_found_whatever_its_package_is_called(monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", SimpleNamespace(__version__="3.8.0+git"))
+    assert gpu_facts._triton_version() == "3.8.0+git"
+    monkeypatch.setitem(sys.modules, "triton", None)
+    assert gpu_facts._triton_version() is None
 
 
 def test_a_machine_with_no_card_is_not_nagged(machine, capsys):

@@ -20,6 +20,7 @@ from raykiln.ops.mlp import mlp, weight_count
 from raykiln.optim.soap import Soap
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute
+from raykiln.runtime.preflight import GRAPH_TRIAL
 from raykiln.volume.marched import MarchedModel
 from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
@@ -140,7 +141,8 @@ def _octree(on: Compute) -> Sequence[Tensor]:
     return [peaks, *_with_gradients(on, trace.trace(tree, rays, on.backend), density, colour)]
 
 
-def _splats(on: Compute) -> Sequence[Tensor]:
+def _splats(on: Compute, cameras: int = 1) -> Sequence[Tensor]:
+    """Binning for several cameras makes a card replay it as a graph."""
     rows = _random(on, _SPLATS, at.WIDTH)
     rows[:, at.LOG_SCALE : at.LOG_SCALE + 3] -= 2.5
     rotations = rows[:, at.ROTATION : at.ROTATION + 4]
@@ -148,12 +150,13 @@ def _splats(on: Compute) -> Sequence[Tensor]:
     rows[:, at.LEAST_LOG_SCALE] -= 9
     moments = rows.new_zeros(2, _SPLATS, at.WIDTH)
     splats = at.Trainable(rows, _random(on, _SPLATS, 48) / 4, moments, rows.new_zeros(_SPLATS, 4))
-    view = at.view_of(Camera.looking_at((3, 0, 0), (0, 0, 0), size=(45, 38)), 0.1, True)
     photo = torch.randint(-(2**31), 2**31, (38, 45), dtype=torch.int32).to(on.device)
     target = at.Target(photo, 0, (0.2, 0.9, 0.5), (1.0, 1.0, 1.0), 0.05)
     space = at.Workspace(on.device)
-    projected = splat.project(rows, splats.harmonics, 3, view, space, on.backend)
-    bins = splat.bin_splats(projected, view, space, on.backend)
+    for side in range(cameras):
+        view = at.view_of(Camera.looking_at((3, side / 2, 0), (0, 0, 0), size=(45, 38)), 0.1, True)
+        projected = splat.project(rows, splats.harmonics, 3, view, space, on.backend)
+        bins = splat.bin_splats(projected, view, space, on.backend)
     picture = splat.rasterise(projected, bins, view, 0.01, space, on.backend)
     fit = splat.fit(projected, bins, view, 0.01, target, space, on.backend)
     rates = at.Rates(0.3, 0.02, 0.03, 0.04, 0.08, 0.03, 0.003, 0.0, 2.0, 0.9, 0.99)
@@ -174,6 +177,7 @@ TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
     "ngp-sh step": lambda on: _fast_path(on, head_layers=0, sh_degree=2),
     "splats": _splats,
     "octree": _octree,
+    GRAPH_TRIAL: lambda on: _splats(on, cameras=5),
 }
 
 

@@ -20,8 +20,12 @@ from raykiln.runtime.progress import note
 STARTED, FAILED = "trial: ", "failed: "
 _CHILD = ("-m", "raykiln.diagnosis")
 _PYTORCH_TRIAL = "PyTorch"
+GRAPH_TRIAL = "CUDA graph"
+"""It is the last, so the kernels have all passed if it fails."""
 _PATIENCE_SECONDS = 600
 _PACKAGE = Path(__file__).parents[1]
+
+cards_without_graphs: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,11 @@ def examine_card(index: int, kernels: bool = True, fresh: bool = False) -> Verdi
     # Asking opens the card, which in exclusive-process mode would have locked the child out.
     if problem := findings.memory_problem(free_bytes(index)):
         return Verdict(None, True, [problem], passed)
+    if failure and failure.trial == GRAPH_TRIAL:
+        cards_without_graphs.add(index)
+        detail = f"Splats will do without one, a little more slowly: {failure.reason}."
+        passed.append(Check(GRAPH_TRIAL, "note", detail))
+        failure = None
     if not failure:
         tried = "Every kernel matches" if backend == "cuda" else "PyTorch on the card matches"
         passed.append(Check("GPU trials", "ok", f"{tried} the reference."))

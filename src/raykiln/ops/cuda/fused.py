@@ -140,6 +140,7 @@ class FastPath:
             trunk=trunk,
             head=head,
             codes=codes.view(field.codes.shape),
+            trunk_outputs=trunk.new_empty(capacity, field.trunk_widths[-1]),
             features=trunk.new_empty(field.layout.levels, capacity, FEATURES),
             filled=trunk.new_empty(1, dtype=torch.int32),
         )

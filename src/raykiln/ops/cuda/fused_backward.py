@@ -38,6 +38,8 @@ class Results(NamedTuple):
     head: Tensor
     codes: Tensor
     """The gradients are added to these three."""
+    trunk_outputs: Tensor
+    """(capacity, width): their gradients, on the way."""
     features: Tensor
     """(levels, capacity, 4): the gradients of the samples' encodings."""
     filled: Tensor
@@ -92,6 +94,92 @@ def _add_to_codes(
     tl.atomic_add(codes + frame[:, None] * WIDTH + column, gradient, is_code, sem="relaxed")
 
 
+@triton.jit
+def _run_trunk(
+    record: Record, networks: Networks, slot: tl.tensor, real: tl.tensor, TRUNK: tl.constexpr
+) -> tl.tuple:
+    offsets, readable = row_offsets(slot, real, TRUNK, 0)
+    encoding = tl.load(record.encodings + offsets, readable, other=0.0)
+    return run_layers(encoding, networks.trunk, TRUNK)
+
+
+@triton.jit
+def _reverse_head(
+    ray_rows: tl.tensor,
+    record: Record,
+    capacity: tl.tensor,
+    count: tl.tensor,
+    networks: Networks,
+    near: tl.tensor,
+    results: Results,
+    DESIGN: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    """From the loss, through compositing and the head, to the trunk's outputs."""
+    TRUNK: tl.constexpr = DESIGN.trunk
+    HEAD: tl.constexpr = DESIGN.head
+    if HEAD.depth > 0:
+        sums = zero_sums(HEAD)
+    first_slot = tl.program_id(0).to(tl.int64) * ROWS
+    while first_slot < count:
+        slot = first_slot + tl.arange(0, ROWS)
+        real = slot < count
+        ray = tl.load(record.rays + slot, real, other=0).to(tl.int64)
+        features, _ = _run_trunk(record, networks, slot, real, TRUNK)
+        column = tl.arange(0, features.shape[1])[None, :]
+        is_capped = column_of(features, column, 0) > MAX_LOG_DENSITY
+        if HEAD.depth > 0:
+            colour, channel, layers = run_head(features, networks, ray, real, DESIGN)
+        else:
+            basis, channel = sh_columns(networks.views, ray, real, DESIGN)
+            colour = to_colour(features * basis, channel)
+
+        sample = load_sample(record, slot, capacity, real)
+        rows = ray_rows + ray * RAY_WIDTH
+        density_gradient, colour_gradient = _composite_gradients(sample, colour, rows, real, near)
+        by_logit = logit_gradient(colour, colour_gradient, channel)
+        if HEAD.depth > 0:
+            by_feature, sums = reverse_layers(by_logit, layers, networks.head, sums, HEAD)
+            if DESIGN.code > 0:
+                frame = tl.load(networks.frames + ray, real, other=0)
+                _add_to_codes(results.codes, frame, by_feature, real, DESIGN.code)
+        else:
+            by_feature = by_logit * basis
+        by_feature += tl.where((column == 0) & ~is_capped[:, None], density_gradient[:, None], 0.0)
+        offsets, writable = row_offsets(slot, real, TRUNK, TRUNK.depth)
+        tl.store(results.trunk_outputs + offsets, by_feature, writable)
+        first_slot += tl.num_programs(0) * ROWS
+    if HEAD.depth > 0:
+        add_sums(results.head, sums, HEAD)
+
+
+@triton.jit
+def _reverse_trunk(
+    record: Record,
+    capacity: tl.tensor,
+    count: tl.tensor,
+    networks: Networks,
+    results: Results,
+    TRUNK: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    sums = zero_sums(TRUNK)
+    first_slot = tl.program_id(0).to(tl.int64) * ROWS
+    while first_slot < count:
+        slot = first_slot + tl.arange(0, ROWS)
+        real = slot < count
+        offsets, readable = row_offsets(slot, real, TRUNK, TRUNK.depth)
+        by_output = tl.load(results.trunk_outputs + offsets, readable, other=0.0)
+        _, layers = _run_trunk(record, networks, slot, real, TRUNK)
+        by_encoding, sums = reverse_layers(by_output, layers, networks.trunk, sums, TRUNK)
+        feature = tl.arange(0, by_encoding.shape[1])[None, :]
+        destination = ((feature // 4) * capacity + slot[:, None]) * 4 + feature % 4
+        writable = real[:, None] & (feature < TRUNK.widths[0])
+        tl.store(results.features + destination, by_encoding, writable)
+        first_slot += tl.num_programs(0) * ROWS
+    add_sums(results.trunk, sums, TRUNK)
+
+
 @triton.jit(do_not_specialize=["capacity"])
 def backward_kernel(
     ray_rows: tl.tensor,
@@ -103,53 +191,11 @@ def backward_kernel(
     DESIGN: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
+    """A program takes its samples through one network at a time: registers hold one's sums."""
     TRUNK: tl.constexpr = DESIGN.trunk
-    HEAD: tl.constexpr = DESIGN.head
     stride = capacity.to(tl.int64)
     count = tl.minimum(tl.load(record.found), stride)
     tl.store(results.filled, count.to(tl.int32), tl.program_id(0) == 0)
-    trunk_sums = zero_sums(TRUNK)
-    if HEAD.depth > 0:
-        head_sums = zero_sums(HEAD)
-    first_slot = tl.program_id(0).to(tl.int64) * ROWS
-    while first_slot < count:
-        slot = first_slot + tl.arange(0, ROWS)
-        real = slot < count
-        ray = tl.load(record.rays + slot, real, other=0).to(tl.int64)
-        offsets, readable = row_offsets(slot, real, TRUNK, 0)
-        encoding = tl.load(record.encodings + offsets, readable, other=0.0)
-        features, trunk_layers = run_layers(encoding, networks.trunk, TRUNK)
-        column = tl.arange(0, features.shape[1])[None, :]
-        is_capped = column_of(features, column, 0) > MAX_LOG_DENSITY
-        if HEAD.depth > 0:
-            colour, channel, head_layers = run_head(features, networks, ray, real, DESIGN)
-        else:
-            basis, channel = sh_columns(networks.views, ray, real, DESIGN)
-            colour = to_colour(features * basis, channel)
-
-        sample = load_sample(record, slot, stride, real)
-        rows = ray_rows + ray * RAY_WIDTH
-        density_gradient, colour_gradient = _composite_gradients(sample, colour, rows, real, near)
-        by_logit = logit_gradient(colour, colour_gradient, channel)
-        if HEAD.depth > 0:
-            by_input, head_sums = reverse_layers(
-                by_logit, head_layers, networks.head, head_sums, HEAD
-            )
-            if DESIGN.code > 0:
-                frame = tl.load(networks.frames + ray, real, other=0)
-                _add_to_codes(results.codes, frame, by_input, real, DESIGN.code)
-            by_feature = tl.where(column < HEAD_FEATURES, by_input, 0.0)
-        else:
-            by_feature = by_logit * basis
-        by_feature += tl.where((column == 0) & ~is_capped[:, None], density_gradient[:, None], 0.0)
-        by_encoding, trunk_sums = reverse_layers(
-            by_feature, trunk_layers, networks.trunk, trunk_sums, TRUNK
-        )
-        feature = tl.arange(0, by_encoding.shape[1])[None, :]
-        destination = ((feature // 4) * stride + slot[:, None]) * 4 + feature % 4
-        tl.store(results.features + destination, by_encoding, readable)
-        first_slot += tl.num_programs(0) * ROWS
-
-    add_sums(results.trunk, trunk_sums, TRUNK)
-    if HEAD.depth > 0:
-        add_sums(results.head, head_sums, HEAD)
+    _reverse_head(ray_rows, record, stride, count, networks, near, results, DESIGN, ROWS)
+    tl.debug_barrier()
+    _reverse_trunk(record, stride, count, networks, results, TRUNK, ROWS)

@@ -22,7 +22,7 @@ from torch import Tensor
 from raykiln.ops.cuda.launch import INTERPRETED, block_count, block_size, launch, own_items
 
 ROWS = block_size(64)
-BACKWARD_WARPS = 8
+BACKWARD_WARPS = 4
 _PROGRAMS_PER_MULTIPROCESSOR = 2
 
 

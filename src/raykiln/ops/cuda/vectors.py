@@ -78,6 +78,16 @@ def dot_each(rows: tl.tuple, a: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
+def add_totals(out: tl.tensor, blocks: tl.tuple) -> None:
+    """Adds the sum of each of up to eight blocks to its own place, with one atomic."""
+    place = tl.arange(0, 8)
+    sums = tl.full((8,), 0.0, tl.float32)
+    for index in tl.static_range(len(blocks)):
+        sums = tl.where(place == index, tl.sum(blocks[index], axis=0), sums)
+    tl.atomic_add(out + place, sums, sums != 0, sem="relaxed")
+
+
+@triton.jit
 def column_of(values: tl.tensor, labels: tl.tensor, LABEL: tl.constexpr) -> tl.tensor:
     """(N,): the sum of the columns of `values` (N, C) whose label (1, C) is LABEL."""
     return tl.sum(tl.where(labels == LABEL, values, 0.0), axis=1)

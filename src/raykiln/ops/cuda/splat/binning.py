@@ -5,12 +5,14 @@ the job grows, and now and then. If a view still has too many, `fit` skips it, a
 which must be exact, bins it again with more room.
 """
 
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from raykiln.errors import RaykilnError
+from raykiln.ops.cuda.graphs import Replayer
 from raykiln.ops.cuda.launch import INTERPRETED, block_count, block_size, launch
 from raykiln.ops.cuda.splat.pairs import pairs_kernel, starts_kernel
 from raykiln.ops.cuda.splat.sort import sort_kernel
@@ -31,12 +33,21 @@ _MOST_PAIRS = 2**30
 _CALLS_BETWEEN_READS = 128
 
 
+class _Lists(NamedTuple):
+    cursors: Tensor
+    """For each tile: how many pairs it has; and then, where its next one goes."""
+    starts: Tensor
+    keys: Tensor
+    splats: Tensor
+
+
 class _Room:
     """How many pairs one workspace has room for."""
 
     def __init__(self, device: torch.device) -> None:
         self.capacity = _LEAST_CAPACITY
         self.most_pairs = torch.zeros((), dtype=torch.int64, device=device)
+        self.replayer = Replayer(device)
         self._numbers = torch.zeros(1, dtype=torch.int32, device=device)
         self._most_splats = 0
         self._most_tiles = 0
@@ -96,12 +107,24 @@ def _bin(projected: Projected, view: View, space: Workspace, room: _Room) -> Bin
     count = len(projected.distances)
     tiles_across = block_count(view.width, TILE_SIDE)
     tile_count = tiles_across * block_count(view.height, TILE_SIDE)
-    cursors = space.empty("cursors", tile_count, dtype=torch.int32).zero_()
-    starts = space.empty("starts", tile_count + 1, dtype=torch.int32)
-    keys = space.empty("keys", 2, room.capacity, dtype=torch.int64)
-    splats = space.empty("splats", room.capacity, dtype=torch.int32)
+    lists = _Lists(
+        cursors=space.empty("cursors", tile_count, dtype=torch.int32),
+        starts=space.empty("starts", tile_count + 1, dtype=torch.int32),
+        keys=space.empty("keys", 2, room.capacity, dtype=torch.int64),
+        splats=space.empty("splats", room.capacity, dtype=torch.int32),
+    )
+    # No camera comes into these launches, so they are the same from one step to the next.
+    addresses = [tensor.data_ptr() for tensor in (*projected, *lists)]
+    key = count, tiles_across, tile_count, room.capacity, *addresses
+    room.replayer.run(lambda: _fill(lists, projected, tiles_across, room.most_pairs), key)
+    return Bins(TILE_SIDE, lists.starts, lists.splats, lists.splats, room.numbers(count))
 
-    def visit_pairs(**filling: object) -> None:
+
+def _fill(lists: _Lists, projected: Projected, tiles_across: int, most_pairs: Tensor) -> None:
+    count = len(projected.distances)
+    capacity = len(lists.splats)
+
+    def visit_pairs(**filling: Any) -> None:
         launch(
             pairs_kernel,
             block_count(count, _SPLATS),
@@ -109,35 +132,35 @@ def _bin(projected: Projected, view: View, space: Workspace, room: _Room) -> Bin
             boxes=projected.boxes,
             count=count,
             tiles_across=tiles_across,
-            cursors=cursors,
+            cursors=lists.cursors,
             SIDE=TILE_SIDE,
             SPLATS=_SPLATS,
             PAIRS=_PAIRS,
             **filling,
         )
 
+    lists.cursors.zero_()
     visit_pairs()
     launch(
         starts_kernel,
         1,
         warps=16,
-        cursors=cursors,
-        tile_count=tile_count,
-        starts=starts,
-        capacity=room.capacity,
-        most_pairs=room.most_pairs,
+        cursors=lists.cursors,
+        tile_count=len(lists.cursors),
+        starts=lists.starts,
+        capacity=capacity,
+        most_pairs=most_pairs,
         TILES=_TILES,
     )
-    visit_pairs(distances=projected.distances, keys=keys, capacity=room.capacity)
+    visit_pairs(distances=projected.distances, keys=lists.keys, capacity=capacity)
     launch(
         sort_kernel,
-        tile_count,
+        len(lists.cursors),
         warps=_SORT_WARPS,
-        keys=keys,
-        starts=starts,
-        capacity=room.capacity,
-        splats=splats,
+        keys=lists.keys,
+        starts=lists.starts,
+        capacity=capacity,
+        splats=lists.splats,
         RUN=_RUN,
         KEYS=_KEYS,
     )
-    return Bins(TILE_SIDE, starts, splats, slots=splats, offsets=room.numbers(count))

@@ -40,13 +40,23 @@ class Pixels(NamedTuple):
     inside: tl.tensor
 
 
-class Blended(NamedTuple):
-    """A chunk of splats (chunk,), and their blend (chunk, pixels)."""
+class Chunk(NamedTuple):
+    """Some splats' footprints."""
 
     splat: tl.tensor
-    real: tl.tensor
+    """The number of each, or −1 past the end of the tile's list."""
+    x: tl.tensor
+    y: tl.tensor
+    sharpness_x: tl.tensor
+    sharpness_y: tl.tensor
+    shear: tl.tensor
+    opacity: tl.tensor
     colour: tl.tuple
-    """Each is (chunk, 1)."""
+
+
+class Blended(NamedTuple):
+    """Each is (chunk, pixels)."""
+
     odds: tl.tensor
     """alpha / (1 − alpha), or 0 where the pixel had closed."""
     weight: tl.tensor
@@ -66,44 +76,66 @@ def own_pixels(width: tl.tensor, height: tl.tensor, SIDE: tl.constexpr) -> Pixel
 
 
 @triton.jit
-def load_chunk(
+def _load_numbers(
     splats: tl.tensor, first: tl.tensor, end: tl.tensor, CHUNK: tl.constexpr
 ) -> tl.tensor:
-    """The numbers of the next splats, or −1. Loops load them a turn early, to hide the wait."""
     pair = first + tl.arange(0, CHUNK)
     return tl.load(splats + pair, pair < end, other=-1)
 
 
 @triton.jit
-def blend_chunk(
-    footprints: tl.tensor,
-    splat: tl.tensor,
-    pixels: Pixels,
-    transmittance: tl.tensor,
-    stop: tl.tensor,
-) -> Blended:
+def _load_chunk(footprints: tl.tensor, splat: tl.tensor) -> Chunk:
     real = splat >= 0
     row = footprints + splat.to(tl.int64) * WIDTH
-    dx = pixels.x[None, :] - tl.load(row + CENTRE_X, real, other=0.0)[:, None]
-    dy = pixels.y[None, :] - tl.load(row + CENTRE_Y, real, other=0.0)[:, None]
-    shear = tl.load(row + _SHEAR, real, other=0.0)[:, None]
-    across = tl.load(row + _SHARPNESS_X, real, other=0.0)[:, None] * (dx - shear * dy)
-    down = tl.load(row + _SHARPNESS_Y, real, other=0.0)[:, None] * dy
-    opacity = tl.load(row + _OPACITY, real, other=0.0)[:, None]
-    alpha = opacity * tl.exp2((across * across + down * down) * -_HALF_LOG2_E)
+    return Chunk(
+        splat,
+        tl.load(row + CENTRE_X, real, other=0.0),
+        tl.load(row + CENTRE_Y, real, other=0.0),
+        tl.load(row + _SHARPNESS_X, real, other=0.0),
+        tl.load(row + _SHARPNESS_Y, real, other=0.0),
+        tl.load(row + _SHEAR, real, other=0.0),
+        tl.load(row + _OPACITY, real, other=0.0),
+        load_vector(row + _COLOUR, real),
+    )
+
+
+@triton.jit
+def start_reading(
+    footprints: tl.tensor, splats: tl.tensor, first: tl.tensor, end: tl.tensor, CHUNK: tl.constexpr
+) -> tl.tuple:
+    """The chunk from pair `first` on, and the numbers of the splats in the next one."""
+    numbers = _load_numbers(splats, first, end, CHUNK)
+    following = _load_numbers(splats, first + CHUNK, end, CHUNK)
+    return _load_chunk(footprints, numbers), following
+
+
+@triton.jit
+def read_ahead(
+    footprints: tl.tensor, splats: tl.tensor, following: tl.tensor, first: tl.tensor, end: tl.tensor
+) -> tl.tuple:
+    """The same, one chunk on. Loops ask a turn early, so that blending hides the wait."""
+    CHUNK: tl.constexpr = following.shape[0]
+    return _load_chunk(footprints, following), _load_numbers(splats, first + 2 * CHUNK, end, CHUNK)
+
+
+@triton.jit
+def blend_chunk(chunk: Chunk, pixels: Pixels, transmittance: tl.tensor, stop: tl.tensor) -> Blended:
+    dx = pixels.x[None, :] - chunk.x[:, None]
+    dy = pixels.y[None, :] - chunk.y[:, None]
+    across = chunk.sharpness_x[:, None] * (dx - chunk.shear[:, None] * dy)
+    down = chunk.sharpness_y[:, None] * dy
+    alpha = chunk.opacity[:, None] * tl.exp2((across * across + down * down) * -_HALF_LOG2_E)
     alpha = tl.where(alpha > _LEAST_ALPHA, tl.minimum(alpha, _MOST_ALPHA), 0.0)
 
     behind = transmittance[None, :] * tl.cumprod(1 - alpha, axis=0)
     inverse = tl.fdiv(1.0, 1 - alpha)
     odds = tl.where(behind * inverse > stop, alpha * inverse, 0.0)
-    red, green, blue = load_vector(row + _COLOUR, real)
-    colour = red[:, None], green[:, None], blue[:, None]
-    return Blended(splat, real, colour, odds, odds * behind, behind)
+    return Blended(odds, odds * behind, behind)
 
 
 @triton.jit
-def add_colour(total: tl.tuple, chunk: Blended) -> tl.tuple:
-    red = total[0] + tl.sum(chunk.weight * chunk.colour[0], axis=0)
-    green = total[1] + tl.sum(chunk.weight * chunk.colour[1], axis=0)
-    blue = total[2] + tl.sum(chunk.weight * chunk.colour[2], axis=0)
+def add_colour(total: tl.tuple, chunk: Chunk, weight: tl.tensor) -> tl.tuple:
+    red = total[0] + tl.sum(weight * chunk.colour[0][:, None], axis=0)
+    green = total[1] + tl.sum(weight * chunk.colour[1][:, None], axis=0)
+    blue = total[2] + tl.sum(weight * chunk.colour[2][:, None], axis=0)
     return red, green, blue

@@ -13,20 +13,18 @@ from raykiln.ops import splat_records as at
 from raykiln.ops.cuda.launch import any_of, launch
 from raykiln.ops.cuda.splat import blend
 from raykiln.ops.cuda.splat.blend import (
-    CENTRE_X,
-    CENTRE_Y,
-    Blended,
+    Chunk,
     add_colour,
     blend_chunk,
-    load_chunk,
     own_pixels,
+    read_ahead,
+    start_reading,
 )
 from raykiln.ops.cuda.splat.pairs import own_pairs
 from raykiln.ops.cuda.splat.rows import WIDTH
-from raykiln.ops.cuda.vectors import column_of, dot, scaled
+from raykiln.ops.cuda.vectors import add_totals, column_of, dot, scaled
 from raykiln.ops.splat_records import Bins, Fit, Projected, ScreenGradients, Target, View, Workspace
 
-_COLOUR = tl.constexpr(at.COLOUR)
 _SUM_Q = tl.constexpr(at.SUM_Q)
 _SUM_QX = tl.constexpr(at.SUM_QX)
 _SUM_QY = tl.constexpr(at.SUM_QY)
@@ -96,22 +94,20 @@ def _about_centres(sums: tl.tensor, x: tl.tensor, y: tl.tensor) -> tl.tensor:
 @triton.jit
 def _add_to_parts(
     parts: tl.tensor,
-    footprints: tl.tensor,
-    chunk: Blended,
+    chunk: Chunk,
     sums: tl.tensor,
     middle: tl.tuple,
     pixel_fraction: tl.tensor,
 ) -> None:
     column = tl.arange(0, WIDTH)[None, :]
     row = chunk.splat.to(tl.int64)[:, None] * WIDTH
-    real = chunk.real[:, None]
-    x = middle[0] - tl.load(footprints + row + CENTRE_X, real, other=0.0)
-    y = middle[1] - tl.load(footprints + row + CENTRE_Y, real, other=0.0)
+    x = middle[0] - chunk.x[:, None]
+    y = middle[1] - chunk.y[:, None]
     # Whole groups of four columns share a mask, so that each atomic is one vector.
-    wanted = real & (column_of(sums, column, _SUM_WEIGHT) > 0)[:, None] & (column // 4 < 3)
+    wanted = (column_of(sums, column, _SUM_WEIGHT) > 0)[:, None] & (column // 4 < 3)
     sums = _about_centres(sums, x, y) * tl.where(column == _SUM_WEIGHT, 1.0, pixel_fraction)
     for index in tl.static_range(3):
-        is_clamped = tl.load(footprints + row + _COLOUR + index, real, other=0.0) <= 0
+        is_clamped = chunk.colour[index][:, None] <= 0
         sums = tl.where((column == _SUM_COLOUR + index) & is_clamped, 0.0, sums)
     tl.atomic_add(parts + row + column, sums, wanted, sem="relaxed")
 
@@ -142,21 +138,23 @@ def _fit_kernel(
     opacity = tl.full(used.shape, 0.0, tl.float32)
     colour = opacity, opacity, opacity
     reached = first
-    upcoming = load_chunk(splats, first, end, CHUNK)
+    upcoming, following = start_reading(footprints, splats, first, end, CHUNK)
     while (reached < end) & any_of(transmittance > stop):
-        current = upcoming
-        upcoming = load_chunk(splats, reached + CHUNK, end, CHUNK)
-        chunk = blend_chunk(footprints, current, pixels, transmittance, stop)
-        colour = add_colour(colour, chunk)
-        opacity += tl.sum(chunk.weight, axis=0)
-        transmittance = tl.min(chunk.transmittance, axis=0)
+        chunk = upcoming
+        upcoming, following = read_ahead(footprints, splats, following, reached, end)
+        blended = blend_chunk(chunk, pixels, transmittance, stop)
+        colour = add_colour(colour, chunk, blended.weight)
+        opacity += tl.sum(blended.weight, axis=0)
+        transmittance = tl.min(blended.transmittance, axis=0)
         reached += CHUNK
 
     by_colour, by_opacity, squared_error = _compare(colour, opacity, words, used, how)
     by_gain = colour[0] * by_colour[0], colour[1] * by_colour[1], colour[2] * by_colour[2]
     tally = scaled(by_gain, how.pixel_fraction) + (squared_error / 3, used.to(tl.float32))
-    place = tl.arange(0, WIDTH)
-    tl.atomic_add(totals + place, tl.sum(_in_columns(tally, 0), axis=0), place < 5, sem="relaxed")
+    add_totals(totals, tally)
+
+    if first == reached:
+        return
 
     # Moments are taken about the tile's middle, where their factors are exact in TF32.
     middle = tl.min(pixels.x, axis=0) + SIDE // 2, tl.min(pixels.y, axis=0) + SIDE // 2
@@ -169,22 +167,22 @@ def _fit_kernel(
 
     remaining = dot(colour, by_colour) + opacity * by_opacity
     transmittance = used.to(tl.float32)
-    upcoming = load_chunk(splats, first, end, CHUNK)
+    upcoming, following = start_reading(footprints, splats, first, end, CHUNK)
     while first < reached:
-        current = upcoming
-        upcoming = load_chunk(splats, first + CHUNK, end, CHUNK)
-        chunk = blend_chunk(footprints, current, pixels, transmittance, stop)
+        chunk = upcoming
+        upcoming, following = read_ahead(footprints, splats, following, first, end)
+        blended = blend_chunk(chunk, pixels, transmittance, stop)
         by_weight = by_opacity[None, :]
         for index in tl.static_range(3):
-            by_weight = by_weight + chunk.colour[index] * by_colour[index][None, :]
-        own = chunk.weight * by_weight
-        q = own - chunk.odds * (remaining[None, :] - tl.cumsum(own, axis=0))
+            by_weight = by_weight + chunk.colour[index][:, None] * by_colour[index][None, :]
+        own = blended.weight * by_weight
+        q = own - blended.odds * (remaining[None, :] - tl.cumsum(own, axis=0))
         sums = tl.dot(q, q_factors)
         sums = tl.dot(tl.abs(q), error_factors, sums)
-        sums = tl.dot(chunk.weight, weight_factors, sums)
-        _add_to_parts(parts, footprints, chunk, sums, middle, how.pixel_fraction)
+        sums = tl.dot(blended.weight, weight_factors, sums)
+        _add_to_parts(parts, chunk, sums, middle, how.pixel_fraction)
         remaining -= tl.sum(own, axis=0)
-        transmittance = tl.min(chunk.transmittance, axis=0)
+        transmittance = tl.min(blended.transmittance, axis=0)
         first += CHUNK
 
 

@@ -14,8 +14,9 @@ from raykiln.ops.cuda.splat.blend import (
     Pixels,
     add_colour,
     blend_chunk,
-    load_chunk,
     own_pixels,
+    read_ahead,
+    start_reading,
 )
 from raykiln.ops.cuda.splat.pairs import own_pairs
 from raykiln.ops.cuda.splat.rows import WIDTH
@@ -56,17 +57,17 @@ def _rasterise_kernel(
     opacity = tl.full(transmittance.shape, 0.0, tl.float32)
     colour = opacity, opacity, opacity
     surface_pair = tl.full(transmittance.shape, -1, tl.int32)
-    upcoming = load_chunk(splats, first, end, CHUNK)
+    upcoming, following = start_reading(footprints, splats, first, end, CHUNK)
     while (first < end) & any_of(transmittance > stop):
-        current = upcoming
-        upcoming = load_chunk(splats, first + CHUNK, end, CHUNK)
-        chunk = blend_chunk(footprints, current, pixels, transmittance, stop)
-        colour = add_colour(colour, chunk)
-        opacity += tl.sum(chunk.weight, axis=0)
-        in_front = (chunk.weight > 0) & (chunk.transmittance + chunk.weight > 0.5)
+        chunk = upcoming
+        upcoming, following = read_ahead(footprints, splats, following, first, end)
+        blended = blend_chunk(chunk, pixels, transmittance, stop)
+        colour = add_colour(colour, chunk, blended.weight)
+        opacity += tl.sum(blended.weight, axis=0)
+        in_front = (blended.weight > 0) & (blended.transmittance + blended.weight > 0.5)
         pair = first + tl.arange(0, CHUNK)[:, None]
         surface_pair = tl.maximum(surface_pair, tl.max(tl.where(in_front, pair, -1), axis=0))
-        transmittance = tl.min(chunk.transmittance, axis=0)
+        transmittance = tl.min(blended.transmittance, axis=0)
         first += CHUNK
 
     surface = tl.load(splats + surface_pair, surface_pair >= 0, other=0)

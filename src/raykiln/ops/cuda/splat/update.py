@@ -21,6 +21,7 @@ from raykiln.ops.cuda.splat.rows import (
     view_basis,
 )
 from raykiln.ops.cuda.vectors import (
+    add_totals,
     along,
     cross,
     dot,
@@ -142,11 +143,10 @@ def _step_harmonics(
 @triton.jit
 def _add_to_camera(out: tl.tensor, splat: InCamera, by: ShapeGradient, seen: tl.tensor) -> None:
     gradient = by.mean + along(by.torque, cross(splat.mean, by.mean), 1.0) + (by.log_focal,)
-    place = tl.arange(0, 8)
-    sums = tl.full((8,), 0.0, tl.float32)
-    for index in tl.static_range(7):
-        sums = tl.where(place == index, tl.sum(tl.where(seen, gradient[index], 0.0), axis=0), sums)
-    tl.atomic_add(out + place, sums, place < 7, sem="relaxed")
+    of_seen: tl.tuple = ()
+    for index in tl.static_range(len(gradient)):
+        of_seen += (tl.where(seen, gradient[index], 0.0),)
+    add_totals(out, of_seen)
 
 
 @triton.jit(do_not_specialize=["count", "harmonics_groups", "terms"])
