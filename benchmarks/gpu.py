@@ -29,7 +29,7 @@ from raykiln.ops.trace import trace_view  # noqa: E402
 from raykiln.runtime.devices import choose_compute  # noqa: E402
 from raykiln.runtime.preflight import run_trials  # noqa: E402
 
-QUALITY_TARGETS = {5: 30, 60: 35}
+QUALITY_TARGETS = {"splat": {3: 34, 15: 36}, "ngp": {5: 30, 60: 35}}
 """dB, after so many seconds."""
 SPEED_SECONDS = 5
 FRAME_SECONDS = 2
@@ -50,12 +50,14 @@ def whole_test_suite():
         sys.exit("the tests of the kernels FAILED")
 
 
-def quality(data, scratch, device, scale):
-    for seconds, target in QUALITY_TARGETS.items():
-        run = scratch / f"{seconds}s"
-        raykiln.train(data, run, seconds=seconds * scale, device=device)
+def quality(data, scratch, model, device, scale):
+    """Gives the longest run."""
+    for seconds, target in QUALITY_TARGETS[model].items():
+        run = scratch / f"{model}-{seconds}s"
+        report = raykiln.train(data, run, model=model, seconds=seconds * scale, device=device)
         psnr = raykiln.evaluate(raykiln.load(run, device=device)).psnr
-        row(f"test views after {seconds * scale:g} s", psnr, "dB", target)
+        row(f"{model}: test views after {seconds * scale:g} s", psnr, "dB", target)
+        row(f"  {report.steps} steps, each", 1000 * report.train_seconds / report.steps, "ms")
     return run
 
 
@@ -117,7 +119,8 @@ def main():
         if data is None:
             data = scratch / "demo"
             write_demo_scene(data)
-        run = quality(data, scratch, options.device, options.scale)
+        quality(data, scratch, "splat", options.device, options.scale)
+        run = quality(data, scratch, "ngp", options.device, options.scale)
         speed(data, run, options.device, options.scale)
         octree(run, options.device, options.scale)
 
