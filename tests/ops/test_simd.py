@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import CHECKED, kernel
 from raykiln.ops.cpu.maths import exp
 from raykiln.ops.cpu.simd import LANES, load, store
@@ -22,6 +24,52 @@ def test_exp_is_accurate():
     out = np.empty_like(values)
     exp_of(values, out, len(values))
     np.testing.assert_allclose(out, np.exp(values.astype(np.float64)), rtol=5e-7)
+
+
+@kernel
+def widened(bits, out):
+    for at in range(0, len(bits), LANES):
+        store(out, at, simd.load_floats(bits, at))
+
+
+@kernel
+def gathered_and_packed(values, indices, gathered, packed):
+    count = 0
+    for at in range(0, len(indices), LANES):
+        index = load(indices, at, LANES)
+        found = simd.gather_where(index > -1, values, index, -7.0)
+        store(gathered, at, found)
+        count = simd.store_packed(index > -1, packed, count, found)
+    return count
+
+
+def test_lanes_widen_every_finite_half():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    out = np.empty(len(halves), np.float32)
+    widened(halves.view(np.uint16), out)
+    np.testing.assert_array_equal(out[np.isfinite(halves)], halves[np.isfinite(halves)])
+
+
+@pytest.mark.parametrize("count", [50, 0])
+def test_lanes_gather_and_pack_as_numpy_does(count):
+    random = np.random.default_rng(0)
+    values = random.random(count, np.float32)
+    indices = random.integers(-40, count, 10 * LANES, dtype=np.int32)
+    indices[indices < 0] = -(2**30)
+    gathered, packed = np.empty((2, len(indices)), np.float32)
+    kept = gathered_and_packed(values, indices, gathered, packed)
+    np.testing.assert_array_equal(packed[:kept], values[indices[indices >= 0]])
+    np.testing.assert_array_equal(gathered[indices >= 0], packed[:kept])
+    assert (gathered[indices < 0] == -7).all()
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 processor")
+def test_a_processor_with_no_f16c_or_avx():
+    """It is the default of many virtual machines."""
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "test_lanes", __file__]
+    environment = {**os.environ, "NUMBA_CPU_NAME": "x86-64-v2", "NUMBA_CPU_FEATURES": ""}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
 
 
 @pytest.mark.skipif(not CHECKED, reason="runs inside test_no_kernel_leaves_its_arrays")

@@ -20,7 +20,7 @@ class DoctorReport:
 def doctor() -> DoctorReport:
     """Check this machine and each of its cards afresh. Kernels are tried in a child process."""
     tests = host.versions, host.threads, host.memory, host.kernel_cache, host.extras
-    checks = [test() for test in (*tests, host.cpu_kernel)]
+    checks = [test() for test in (*tests, host.cpu_kernels)]
     cards = [examine_card(index, fresh=True) for index in range(max(gather_facts().visible, 1))]
     checks += [check for verdict in cards for check in (*verdict.passed, *verdict.obstacles)]
     backend = cards[0].backend

@@ -7,10 +7,12 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from raykiln.diagnosis.trials import TRIALS
 from raykiln.runtime.cache import cache_folder
 from raykiln.runtime.findings import Check
 from raykiln.runtime.gpu_facts import installed_version
-from raykiln.runtime.preflight import run_trials
+from raykiln.runtime.preflight import GRAPH_TRIAL, run_trials
+from raykiln.runtime.progress import note
 from raykiln.runtime.threads import thread_count
 
 _PACKAGES = ("raykiln", "torch", "numba", "numpy")
@@ -91,15 +93,15 @@ def extras() -> Check:
     return Check("extras", "note", f"Not installed: {', '.join(missing)}.", remedy)
 
 
-def cpu_kernel() -> Check:
-    """The hash grid has the vector loads and stores, and compiles in seconds."""
-    failure = run_trials("cpu", "cpu", ["hash grid"])
+def cpu_kernels() -> Check:
+    note("Trying the CPU kernels. If they must be compiled first, that takes a minute or two.")
+    failure = run_trials("cpu", "cpu", [name for name in TRIALS if name != GRAPH_TRIAL])
     if not failure:
-        return Check("CPU kernels", "ok", "The hash grid matches the reference.")
+        return Check("CPU kernels", "ok", "Every family of kernels matches the reference.")
     return Check(
         "CPU kernels",
         "problem",
-        f"The hash grid fails: {failure.reason}.",
+        f"They fail in {failure.trial or 'starting'}: {failure.reason}.",
         f"Delete {cache_folder('kernels')} and run `pip install --upgrade numba`. "
         "Until then, `--backend reference` works without them.",
     )

@@ -138,7 +138,10 @@ def _octree(on: Compute) -> Sequence[Tensor]:
     )
     rays, peaks = _rays(on), torch.zeros_like(density)
     trace.weigh(tree._replace(density=density.detach()), rays, peaks, on.backend)
-    return [peaks, *_with_gradients(on, trace.trace(tree, rays, on.backend), density, colour)]
+    stored = tree._replace(density=density.detach(), colour=colour.detach().half())
+    as_stored = trace.trace(stored, rays, on.backend)
+    as_tuned = trace.trace(tree, rays, on.backend)
+    return [peaks, as_stored, *_with_gradients(on, as_tuned, density, colour)]
 
 
 def _splats(on: Compute, cameras: int = 1) -> Sequence[Tensor]:

@@ -101,5 +101,9 @@ def update(
 def summed(gradients: ScreenGradients) -> Tensor:
     """(N, 16): each splat's screen gradient."""
     parts, offsets = gradients
+    if not parts.is_cpu:  # a GPU is not asked how many there are; the spare ones get a spare row
+        slots = torch.arange(len(parts), dtype=torch.int32, device=parts.device)
+        owners = torch.searchsorted(offsets[1:], slots, right=True)
+        return parts.new_zeros(len(offsets), WIDTH).index_add_(0, owners, parts)[:-1]
     owners = torch.repeat_interleave(offsets.diff())
     return parts.new_zeros(len(offsets) - 1, WIDTH).index_add_(0, owners, parts[: len(owners)])

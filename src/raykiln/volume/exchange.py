@@ -8,8 +8,11 @@ from raykiln.ops.fused import Gradients
 from raykiln.runtime.ranks import Ranks
 
 
-def sum_gradients(gradients: Gradients, ranks: Ranks) -> Gradients:
-    """The sum of all ranks' gradients. A table's travels as samples, which are far smaller."""
+def sum_gradients(gradients: Gradients, ranks: Ranks, limit: int | None = None) -> Gradients:
+    """The sum of all ranks' gradients. A table's travels as samples, which are far smaller.
+
+    With a `limit` on each rank's samples, the host need not wait for a GPU to count them.
+    """
     dense = gradients.dense
     sparse = gradients.sparse
     # The ranks' sample counts ride along, each in a place of its own.
@@ -20,19 +23,22 @@ def sum_gradients(gradients: Gradients, ranks: Ranks) -> Gradients:
     *sums, counts = ranks.sum(torch.cat(parts)).split([len(part) for part in parts])
     dense = [total.view_as(gradient) for total, gradient in zip(sums, dense, strict=True)]
     if sparse:
-        capacity = (int(counts.max()) // 16 + 1) * 16  # the op takes multiples of 16
+        capacity = ((limit or int(counts.max())) // 16 + 1) * 16  # the op takes multiples of 16
         points, features = _packed(sparse, capacity)
-        sparse = SampleGradients(ranks.gather(points), ranks.gather(features), counts.int())
+        counts = counts.clamp_max(capacity).int()
+        sparse = SampleGradients(ranks.gather(points), ranks.gather(features), counts)
     return gradients._replace(dense=dense, sparse=sparse)
 
 
 def _packed(samples: SampleGradients, capacity: int) -> tuple[Tensor, Tensor]:
     """The filled samples of all parts, as one part."""
-    _, levels, _, width = samples.features.shape
+    parts, levels, own_capacity, width = samples.features.shape
     points = samples.points.new_zeros(3, capacity)
     features = samples.points.new_zeros(levels, capacity, width)
     filled = 0
-    for part, count in enumerate(samples.counts.tolist()):
+    # A GPU has one part, which is copied whatever its count.
+    counts = samples.counts.tolist() if parts > 1 else [min(own_capacity, capacity)]
+    for part, count in enumerate(counts):
         points[:, filled : filled + count] = samples.points[part, :, :count]
         features[:, filled : filled + count] = samples.features[part, :, :count]
         filled += count

@@ -29,6 +29,7 @@ from raykiln.volume.trainable import TrainableModel
 M = TypeVar("M", bound=TrainableModel)
 
 _WARM_UP_RAYS = 64
+_SAMPLE_HEADROOM = 1.5
 _PREVIEW_ROUNDS = 8
 """A preview has no more rays than this many rounds, so that a slow model gets a small one."""
 _SIGHTLINE_FRACTION = 0.3
@@ -89,6 +90,8 @@ class RayMethod:
         self._errors: list[Tensor] = []
         self._sample_counts: list[Tensor] = []
         self._rays_traced = 0
+        self._sample_limit: int | None = None
+        """The most that a rank's GPU sends in a step, once a round has shown what to expect."""
         moments = without_prefix("moments.", state.tensors)
         model.optimiser.group.moments = copied(moments, model.compute.device)
         if "tile_errors" in state.tensors:
@@ -136,6 +139,7 @@ class RayMethod:
             count = math.ceil(fraction * rays) * this.steps
             lines = self._sightlines.draw(count, 1 / (rays * self._ranks.count), this.own_random)
             batch = _joined(batch, lines.map(self._upload), this.steps)
+        batch = batch._replace(spans=spans_of(batch))
         each = len(batch.weights) // this.steps
         return (batch.select(slice(n * each, (n + 1) * each)) for n in range(this.steps))
 
@@ -179,7 +183,7 @@ class RayMethod:
         return gradients
 
     def exchange(self, gradients: Gradients) -> Gradients:
-        return sum_gradients(gradients, self._ranks)
+        return sum_gradients(gradients, self._ranks, self._sample_limit)
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         self.model.apply_gradients(gradients, step, fraction)
@@ -195,4 +199,7 @@ class RayMethod:
         by_rank = self._ranks.gather_numbers(own_samples, self._rays_traced, own_error)
         samples, rays, error = map(sum, by_rank)
         self.model.end_round(samples * self.model.rays_per_step / rays)
+        if self.model.compute.is_gpu and self._ranks.count > 1:
+            expected = samples / rays * self.model.rays_per_step / self._ranks.count
+            self._sample_limit = math.ceil(_SAMPLE_HEADROOM * expected)
         return RoundResult(int(samples), error)

@@ -87,7 +87,10 @@ class Occupancy(nn.Module):
         self.cursor.fill_(last % len(self.cells))
 
     def _probe(self, field: Field, cells: Tensor, random: np.random.Generator) -> Tensor:
-        inside = torch.from_numpy(random.random((3, len(cells)), np.float32)).to(cells.device)
+        if cells.is_cpu:
+            inside = torch.from_numpy(random.random((3, len(cells)), np.float32))
+        else:  # a GPU would wait milliseconds for NumPy
+            inside = torch.rand(3, len(cells), device=cells.device)
         unit = (cell_coordinates(cells, self.recipe.resolution) + inside.T) / self.recipe.resolution
         local = expand(unit, self.bounds.shell)
         density, _ = field.density(self.bounds.to_world(local))

@@ -1,6 +1,7 @@
 """Whole commands on a GPU; or, with none, on a pretend one that refuses the host's tensors."""
 
 import dataclasses
+import shutil
 
 import pytest
 import torch
@@ -88,6 +89,24 @@ def test_the_kernels_train(kernels, tiny_scene, tmp_path):
     raykiln.train(tiny_scene, tmp_path, steps=15, device="cpu", **SMALL)
     report = raykiln.train(tiny_scene, tmp_path, steps=17, device="cuda", **SMALL)
     assert (report.steps, report.backend) == (17, "cuda")
+
+
+def test_refining_on_the_card_says_that_it_is_slower(kernels, tiny_scene, tmp_path, capsys):
+    report = raykiln.train(tiny_scene, tmp_path, steps=1, device="cuda", refine="all", **SMALL)
+    assert (report.backend, report.steps) == ("cuda", 1)
+    assert "by autograd" in capsys.readouterr().err
+
+
+def test_the_kernels_train_splats_as_the_cpus_do(kernels, tiny_scene, tmp_path):
+    options = {"model": "splat", "max_splats": 200, "downscale": 2, "refine": "all"}
+    raykiln.train(tiny_scene, tmp_path / "cpu", steps=2, device="cpu", **options)
+    shutil.copytree(tmp_path / "cpu", tmp_path / "cuda")
+    on_cpu, on_card = (
+        raykiln.train(tiny_scene, tmp_path / device, steps=4, device=device, **options)
+        for device in ("cpu", "cuda")
+    )
+    assert on_card.backend == "cuda"
+    assert on_card.train_psnr == pytest.approx(on_cpu.train_psnr, abs=0.05)
 
 
 def test_the_kernels_bake_and_tune_as_the_reference_does(kernels, tiny_run, tmp_path, monkeypatch):
