@@ -36,6 +36,7 @@ class Occupancy(nn.Module):
         super().__init__()
         self.recipe, self.bounds = recipe, bounds
         half = np.full(3, FAR) if bounds.unbounded else bounds.size / 2 / bounds.radius
+        cells = cells.cpu()  # it is built on the host, and its model then moves it
         self.register_buffer("cells", cells)
         self.register_buffer("densities", torch.zeros(len(cells)))
         self.register_buffer("occupied", torch.zeros(recipe.resolution**3 // 32, dtype=torch.int32))
