@@ -120,6 +120,7 @@ class View(NamedTuple):
     near: float
     """Splats whose w is less than this are dropped."""
     antialiased: bool
+    dilation: float = DILATION
 
 
 def view_of(camera: Camera, near: float, antialiased: bool) -> View:

@@ -20,9 +20,9 @@ def _to_ellipse(sums: np.ndarray, shapes: Shapes, view: View) -> tuple[Vec, Vec,
     With C the inverse covariance and M the second moments of q, the covariance's is ½ C M C.
     """
     per_determinant = 1.0 / shapes.dilated_determinant
-    a = (shapes.yy + at.DILATION) * per_determinant
+    a = (shapes.yy + view.dilation) * per_determinant
     b = 0.0 - shapes.xy * per_determinant
-    c = (shapes.xx + at.DILATION) * per_determinant
+    c = (shapes.xx + view.dilation) * per_determinant
     by_centre_x = a * column(sums, at.SUM_QX) + b * column(sums, at.SUM_QY)
     by_centre_y = b * column(sums, at.SUM_QX) + c * column(sums, at.SUM_QY)
 

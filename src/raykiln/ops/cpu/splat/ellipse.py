@@ -160,7 +160,7 @@ def shapes_of(rows: np.ndarray, centres: Centres, view: View) -> Shapes:
     yy = dot(along_y, along_y)
     areas = cross(along_x, along_y)
     sharp = dot(areas, areas) + 1e-20
-    dilated = sharp + at.DILATION * (xx + yy + at.DILATION)
+    dilated = sharp + view.dilation * (xx + yy + view.dilation)
     return Shapes(world, camera, scales, along_w, along_x, along_y, xx, xy, yy, sharp, dilated)
 
 

@@ -55,8 +55,8 @@ def _shape(rows: np.ndarray, view: View, first: int, footprints: np.ndarray, out
     """Everything but the colours. Gives a bit for each splat that is seen."""
     centres = centres_of(rows, view)
     shapes = shapes_of(rows, centres, view)
-    xx = shapes.xx + at.DILATION
-    yy = shapes.yy + at.DILATION
+    xx = shapes.xx + view.dilation
+    yy = shapes.yy + view.dilation
     per_determinant = 1.0 / shapes.dilated_determinant
     opacity = sigmoid(column(rows, at.OPACITY_LOGIT))
     if view.antialiased:

@@ -78,10 +78,10 @@ def ellipses(means: Tensor, axes: Tensor, view: View) -> Ellipses:
     xx, xy, yy = (x * x).sum(1), (x * y).sum(1), (y * y).sum(1)
     # xx·yy − xy², written as a sum of squares (Cauchy–Binet) so that it cannot cancel.
     sharp = torch.linalg.cross(x, y).square().sum(1) + 1e-20
-    dilated = sharp + at.DILATION * (xx + yy + at.DILATION)
+    dilated = sharp + view.dilation * (xx + yy + view.dilation)
     return Ellipses(
         centres=centres,
-        covariances=torch.stack([xx + at.DILATION, xy, yy + at.DILATION], 1),
+        covariances=torch.stack([xx + view.dilation, xy, yy + view.dilation], 1),
         determinants=dilated,
         fade=(sharp / dilated).sqrt() if view.antialiased else torch.ones_like(sharp),
         depth_covariances=(axes[..., 2:] * on_screen).sum(1),
