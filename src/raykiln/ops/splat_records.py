@@ -122,6 +122,18 @@ class View(NamedTuple):
     antialiased: bool
     dilation: float = DILATION
 
+    def strided(self, stride: int, column: int, row: int) -> "View":
+        """The view whose picture is this one's [row::stride, column::stride]."""
+        return self._replace(
+            width=len(range(column, self.width, stride)),
+            height=len(range(row, self.height, stride)),
+            fx=self.fx / stride,
+            fy=self.fy / stride,
+            cx=(self.cx - column - 0.5) / stride + 0.5,
+            cy=(self.cy - row - 0.5) / stride + 0.5,
+            dilation=self.dilation / stride**2,
+        )
+
 
 def view_of(camera: Camera, near: float, antialiased: bool) -> View:
     lens = camera.lens

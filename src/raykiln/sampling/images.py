@@ -1,74 +1,34 @@
-"""Draws whole training photos, one for each step, at full size or shrunk.
+"""Draws whole training photos, one for each step.
 
 If the photos do not all fit in memory, a window slides over them: one is decoded in the background
 and takes the place of the oldest every few steps. Which photo a step gets depends on the step and
 the seed alone.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from raykiln.data.pixels import IGNORED_WORD, read_frame
+from raykiln.data.pixels import read_frame
 from raykiln.data.scene import Frame
 from raykiln.errors import RaykilnError
-from raykiln.geometry.camera import Camera
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.progress import Bar, note
 from raykiln.runtime.ranks import Ranks
 from raykiln.runtime.threads import run_parts
 
-LEVELS = 3
-"""Each photo is kept at full size, a half and a quarter."""
-
-_BYTES_PER_PIXEL = 4 * 4 / 3
+_BYTES_PER_PIXEL = 4
 _DECODING_COPIES = 3
 _CPU_STEPS_PER_SWAP = 8
 _GPU_STEPS_PER_SWAP = 64
 """Decoding a photo takes about as long as one step on a CPU core, or twenty on a GPU."""
 
 
-class Photo(NamedTuple):
-    number: int
-    """Among all the training frames."""
-    pixels: Tensor
-    """int32 (H, W): RGBA words."""
-
-
-def camera_at(camera: Camera, level: int) -> Camera:
-    """The camera of a photo that was halved `level` times, each time less any odd row or column."""
-    for _ in range(level):
-        if min(camera.width, camera.height) > 1:
-            even = dataclasses.replace(camera, width=camera.width & -2, height=camera.height & -2)
-            camera = even.resized(camera.width // 2, camera.height // 2)
-    return camera
-
-
-def _halved(words: np.ndarray) -> np.ndarray:
-    """Means of 2×2 pixels, weighted by alpha. One ignored pixel makes the four ignored."""
-    height, width = words.shape
-    if min(height, width) == 1:
-        return words
-    image = Image.fromarray(words.view(np.uint8).reshape(height, width, 4))
-    halved = np.array(image.reduce(2, (0, 0, width & -2, height & -2))).view(np.int32)[..., 0]
-    halved[halved == IGNORED_WORD] = 0
-    ignored = words[: height & -2, : width & -2] == IGNORED_WORD
-    if ignored.any():
-        halved[ignored.reshape(height // 2, 2, width // 2, 2).any((1, 3))] = IGNORED_WORD
-    return halved
-
-
-def _read_levels(frame: Frame) -> list[Tensor]:
-    levels = [np.require(read_frame(frame), requirements="W").view(np.int32)[..., 0]]
-    while len(levels) < LEVELS:
-        levels.append(_halved(levels[-1]))
-    return [torch.from_numpy(words) for words in levels]
+def _read_words(frame: Frame) -> Tensor:
+    return torch.from_numpy(np.require(read_frame(frame), requirements="W").view(np.int32)[..., 0])
 
 
 class ImageSampler:
@@ -88,9 +48,9 @@ class ImageSampler:
         self._home = (
             compute.device if _card_has_room(compute, memory_bytes) else torch.device("cpu")
         )
-        self._photos: dict[int, list[Tensor]] = {}
+        self._photos: dict[int, Tensor] = {}
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="raykiln-photos")
-        self._coming: dict[int, Future[list[Tensor]]] = {}
+        self._coming: dict[int, Future[Tensor]] = {}
         if not self.is_resident:
             note(f"--memory holds {self._window} of the photos at a time, so they take turns.")
 
@@ -112,24 +72,24 @@ class ImageSampler:
         else:
             self._decode(missing)
         if not self.is_resident:
-            self._coming = {following: self._reader.submit(_read_levels, self._frames[following])}
+            self._coming = {following: self._reader.submit(_read_words, self._frames[following])}
         return window
 
     def _decode(self, numbers: list[int]) -> None:
         with Bar("Loading images") as bar:
 
             def decode(part: int) -> None:
-                self._keep(numbers[part], _read_levels(self._frames[numbers[part]]))
+                self._keep(numbers[part], _read_words(self._frames[numbers[part]]))
                 bar.update(part / len(numbers))
 
             run_parts(decode, len(numbers))
 
-    def _keep(self, number: int, levels: list[Tensor]) -> None:
-        self._photos[number] = [pixels.to(self._home) for pixels in levels]
+    def _keep(self, number: int, words: Tensor) -> None:
+        self._photos[number] = words.to(self._home)
 
-    def photo(self, number: int, level: int) -> Photo:
-        """One that is in memory, on the training device."""
-        return Photo(number, self._photos[number][level].to(self._device))
+    def photo(self, number: int) -> Tensor:
+        """int32 (H, W): the RGBA words of one that is in memory, on the training device."""
+        return self._photos[number].to(self._device)
 
     def numbers(self, first_step: int, steps: int) -> list[int]:
         """The photo for each of some steps. Each pass over the window is in a new order."""
@@ -145,11 +105,11 @@ class ImageSampler:
             numbers.append(self._order[place % len(self._order)])
         return numbers
 
-    def draw(self, step: int, number: int, level: int) -> Photo:
+    def draw(self, step: int, number: int) -> Tensor:
         """`number` is what `numbers` gave for the step."""
         if not (self.is_resident and self._photos):
             self.load(step)
-        return self.photo(number, level)
+        return self.photo(number)
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)

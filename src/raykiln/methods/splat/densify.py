@@ -9,8 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.quaternions import axes_of
-from raykiln.methods.splat.free_space import FreeSpace
-from raykiln.methods.splat.recipe import Recipe
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
 
@@ -20,37 +19,36 @@ _LONGEST_FACTOR = 0.65
 _OTHER_FACTOR = 0.92
 _OPACITY_FACTOR = 0.85
 """These keep the two together close to their parent, so that a split hardly changes the picture."""
-_POWER = 2.0
 _MOST_CAMERAS = 32
 
 
-def densify(
-    group: ParameterGroup,
-    recipe: Recipe,
-    count: int,
-    free_space: FreeSpace,
-    pixel_area: float,
-    saw_every_photo: bool,
-    random: np.random.Generator,
-) -> None:
-    """Prune, and then split towards `count`, by the statistics since the last call.
-
-    `pixel_area` is that of the present pixels, in full-size ones.
-    """
+def survivors(group: ParameterGroup, least_weight: float, saw_every_photo: bool) -> Tensor:
+    """bool (N,): the splats that had a mean blend weight of so many of the fitted pixels."""
     statistics = group.extras["statistics"]
     views = statistics[:, at.VIEWS_SEEN]
-    weights = statistics[:, at.WEIGHT_SEEN] * pixel_area
-    kept = weights > recipe.least_weight * views
-    if recipe.replaced:
-        kept &= weights > weights.kthvalue(max(int(recipe.replaced * len(weights)), 1)).values
-    if not saw_every_photo:
-        kept |= views == 0
-    kept &= ~free_space.contains(group.values["rows"][:, at.MEAN : at.MEAN + 3])
-    if not kept.any():
-        return
-    # Drawn without replacement, each with a chance that goes with its error.
+    kept = statistics[:, at.WEIGHT_SEEN] > least_weight * views
+    return kept if saw_every_photo else kept | (views == 0)
+
+
+def split_weights(means: Tensor, subject: UprightBox | None, subject_weight: float) -> Tensor:
+    if subject is None:
+        return torch.ones_like(means[:, 0])
+    local = (means - means.new_tensor(subject.centre)) @ means.new_tensor(subject.axes).T
+    return torch.where(
+        (2 * local.abs() <= means.new_tensor(subject.size)).all(1), subject_weight, 1.0
+    )
+
+
+def densify(
+    group: ParameterGroup, kept: Tensor, weights: Tensor, count: int, random: np.random.Generator
+) -> None:
+    """Keep some splats, and split them towards `count`. Then clear their statistics.
+
+    Each one's chance of a split is its entry in `weights`, times the square of its error.
+    """
+    errors = group.extras["statistics"][:, at.ERROR_SEEN]
     noise = torch.from_numpy(random.standard_exponential(len(kept), np.float32)).to(kept.device)
-    priority = statistics[:, at.ERROR_SEEN] ** _POWER * kept / noise
+    priority = errors.square() * weights * kept / noise.clamp_min(1e-9)
     splits = max(min(count - int(kept.sum()), int((priority > 0).sum()) // 2), 0)
     copies = kept.long()
     copies[priority.topk(splits, sorted=False).indices] = 2

@@ -1,6 +1,5 @@
 """Seeds on the surfaces of a briefly trained radiance field (RadSplat, Niemeyer et al. 2024)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,14 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from raykiln.data.pixels import IGNORED_WORD
-from raykiln.geometry.camera import Camera, CameraStack, Rays
+from raykiln.geometry.camera import CameraStack, Rays
 from raykiln.methods.splat.seeds import Seeds, chances_of, draw
 from raykiln.protocols import Volume
 from raykiln.runtime.threads import thread_count
-from raykiln.sampling.images import ImageSampler, camera_at
+from raykiln.sampling.images import ImageSampler
 
-_LEVEL = 1
-"""Edges are looked for at half size, where there is less noise."""
+_EDGE_STEP = 2
+"""Pixels this far apart are compared, since an edge in a photo is seldom sharper."""
 _CANDIDATES = 400_000
 _WIDEST = 0.05
 """Of a seed's distance."""
@@ -30,7 +29,6 @@ class Pixels(NamedTuple):
     numbers: Tensor
     x: Tensor
     y: Tensor
-    """In the full-size photos."""
     colours: Tensor
     edges: Tensor
     """How much each differs from its neighbours, in grey levels."""
@@ -39,15 +37,13 @@ class Pixels(NamedTuple):
         return Pixels(*(column[index] for column in self))
 
 
-def survey_photos(
-    sampler: ImageSampler, cameras: Sequence[Camera], random: np.random.Generator
-) -> tuple[Pixels, float]:
+def survey_photos(sampler: ImageSampler, random: np.random.Generator) -> tuple[Pixels, float]:
     """Pixels at random, less the transparent and masked ones; and the fraction that was kept."""
     numbers = sampler.load(0)
     each = _CANDIDATES // len(numbers) + 1
     parts = []
     for number in numbers:
-        words = sampler.photo(number, _LEVEL).pixels.cpu().numpy()
+        words = sampler.photo(number).cpu().numpy()
         height, width = words.shape
         x, y = random.random((2, each), np.float32) * np.float32([[width], [height]])
         column = np.minimum(x.astype(np.int32), width - 1)
@@ -55,13 +51,12 @@ def survey_photos(
         here = words[row, column]
         shown = (here != IGNORED_WORD) & (here < 0)  # the sign bit is the top bit of alpha
         column, row, here = column[shown], row[shown], here[shown]
-        right = words[row, np.minimum(column + 1, width - 1)]
-        below = words[np.minimum(row + 1, height - 1), column]
+        right = words[row, np.minimum(column + _EDGE_STEP, width - 1)]
+        below = words[np.minimum(row + _EDGE_STEP, height - 1), column]
         edges = np.hypot(_grey(right) - _grey(here), _grey(below) - _grey(here))
-        stretch = cameras[number].fx / camera_at(cameras[number], _LEVEL).fx
         colours = here.view(np.uint8).reshape(-1, 4)[:, :3] / np.float32(255)
         frames = np.full(len(here), number, np.int32)
-        parts.append((frames, x[shown] * stretch, y[shown] * stretch, colours, edges))
+        parts.append((frames, x[shown], y[shown], colours, edges))
     pixels = Pixels(*(torch.from_numpy(np.concatenate(c)) for c in zip(*parts, strict=True)))
     return pixels, len(pixels.x) / (each * len(numbers))
 

@@ -7,7 +7,7 @@ import numpy as np
 from raykiln.methods.job import Job
 from raykiln.methods.splat.seeds import Seeds, chances_of, draw
 from raykiln.runtime.threads import run_parts
-from raykiln.sampling.images import LEVELS, ImageSampler, camera_at
+from raykiln.sampling.images import ImageSampler
 from raykiln.stereo.infill import Setting, filled, find_setting
 from raykiln.stereo.matching import DepthMap, match
 from raykiln.stereo.photos import SmallPhoto, shrink
@@ -38,10 +38,9 @@ def depth_maps(job: Job, sampler: ImageSampler, seeds: int) -> tuple[list[DepthM
     def small_photo(index: int) -> SmallPhoto:
         number = int(numbers[index])
         camera = job.scene_info.cameras[number]
-        level = sum(camera.width * camera.height >= _PIXELS * 4**n for n in range(1, LEVELS))
-        words = sampler.photo(number, level).pixels.cpu()
+        words = sampler.photo(number).cpu()
         points = seen[seen_by == number] if len(seen) else every_point
-        return shrink(words, camera_at(camera, level), _PIXELS, points, bool(len(seen)))
+        return shrink(words, camera, _PIXELS, points, bool(len(seen)))
 
     maps = match(run_parts(small_photo, wanted), job.scene_info.bounds, scene.up, job.seed)
     setting = find_setting(maps, job.scene_info.bounds, scene.up)

@@ -41,7 +41,8 @@ def create(job: Job[SplatSettings], sampler: ImageSampler, guide: Renderer | Non
 
 
 def resume(job: Job[SplatSettings], sampler: ImageSampler, state: MethodState) -> SplatMethod:
-    return SplatMethod(job, sampler, state, Recipe.from_json(state.design["recipe"]))
+    recipe = Recipe.from_json(state.design["recipe"]).extended_to(job.budget)
+    return SplatMethod(job, sampler, state, recipe)
 
 
 def load(state: MethodState, compute: Compute, field: Field | None) -> SplatRenderer:

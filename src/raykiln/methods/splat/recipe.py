@@ -6,31 +6,39 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from raykiln.ops.splat_records import Rates
+from raykiln.settings.budget import Budget
+
+COUNT_POWER = 0.5
+"""The count grows as this power of the budget, and the number of steps takes the rest."""
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Times are fractions of the budget."""
 
+    budget: Budget
     seeds: int
     splats: int
     """The count at the start, and once it is full."""
+    most_splats: int
+    """However long the run is extended."""
     seed_thickness: float
     """Of a seed's width."""
     sh_degree: int
     degree_every: float
     """The harmonics gain a degree this often."""
-    quarter_until: float
-    half_until: float
-    """Photos are shrunk to a quarter, and then to a half, until these times."""
+    step_pixels: float
+    """A step fits about this many of a photo's pixels: every second, say, in each direction."""
+    finish_from: float
+    """From this time, it fits four times as many."""
     densify_steps: int
     """Steps between one pruning and splitting and the next."""
     full_at: float
     densify_until: float
     least_weight: float
     """A splat is pruned if its blend weight is under this many pixels, in a view that sees it."""
-    replaced: float
-    """Once the count is full, this fraction of the splats is pruned for others each time."""
+    subject_weight: float
+    """How much likelier a splat is to be split if it is in the subject's box."""
     least_pixels: float
     """No standard deviation is smaller than this many pixels of the nearest photo."""
     softness: float
@@ -41,9 +49,23 @@ class Recipe:
     settle_from: float
     """From this time the rates also fall in a straight line, to nearly nothing."""
 
-    def level_at(self, fraction: float) -> int:
-        """How often the photos are halved."""
-        return (fraction < self.quarter_until) + (fraction < self.half_until)
+    def stride_at(self, fraction: float, photo_pixels: float) -> int:
+        wanted = self.step_pixels * (1 if fraction < self.finish_from else 4)
+        return max(round(math.sqrt(photo_pixels / wanted)), 1)
+
+    def extended_to(self, budget: Budget) -> Self:
+        """A longer budget than the one it was chosen for buys more splats."""
+        then = self.budget
+        ratio = 1.0
+        if budget.steps and then.steps:
+            ratio = budget.steps / then.steps
+        elif budget.seconds and then.seconds:
+            ratio = budget.seconds / then.seconds
+        if ratio <= 1:
+            return self
+        splats = min(round(self.splats * ratio**COUNT_POWER), self.most_splats)
+        pixels = self.step_pixels * splats / self.splats
+        return dataclasses.replace(self, budget=budget, splats=splats, step_pixels=pixels)
 
     def degree_at(self, fraction: float) -> int:
         return min(int(fraction / self.degree_every), self.sh_degree)
@@ -65,7 +87,7 @@ class Recipe:
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
         rates = {name: Rates(**value[name]) for name in ("first_rates", "last_rates")}
-        return cls(**{**value, **rates})
+        return cls(**{**value, **rates, "budget": Budget(**value["budget"])})
 
 
 _LEAST_SETTLING = 0.03

@@ -11,7 +11,6 @@ from raykiln.geometry.camera import Camera
 from raykiln.methods.job import Job
 from raykiln.ops.splat_records import Triple, View
 from raykiln.protocols import MethodState
-from raykiln.sampling.images import camera_at
 from raykiln.sampling.rig import Rates, Rig, Schedule
 
 SCHEDULE = Schedule(first=Rates(5e-4, 5e-4, 0.03), last=Rates(5e-5, 1e-4, 0.002))
@@ -23,15 +22,13 @@ class SplatRig(Rig):
         super().__init__(job.scene_info.cameras, bounds, job.settings.refine, state.tensors)
         self._ranks = job.ranks
         # Finding a lens's rim is slow, and the corrections are too small to change it.
-        self._given_view = functools.cache(
-            lambda number, level: view_of(camera_at(self.given[number], level))
-        )
+        self._given_view = functools.cache(lambda number: view_of(self.given[number]))
         self._photos: Sequence[int] = ()
         self._fraction = 0.0
         self._by_view: list[Tensor] = []
 
-    def view(self, number: int, level: int) -> View:
-        view = self._given_view(number, level)
+    def view(self, number: int) -> View:
+        view = self._given_view(number)
         if not self.moves_cameras:
             return view
         camera = self.cameras[number]

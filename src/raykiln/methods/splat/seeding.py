@@ -31,10 +31,10 @@ def seeded(job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None)
     random = np.random.default_rng(job.seed)
     scene_info = guide.scene_info if guide else job.scene_info
     cameras = scene_info.cameras
-    pixels, shown = survey_photos(sampler, cameras, random)
+    pixels, shown = survey_photos(sampler, random)
     if not shown:
         raise RaykilnError(f"The photos of {job.scene.root} are all transparent or masked out.")
-    recipe = choose_recipe(job, shown * sum(camera.width * camera.height for camera in cameras))
+    recipe = choose_recipe(job, shown)
 
     far_rows = torch.empty(0, at.WIDTH)
     free_space = FreeSpace.unknown()
@@ -45,7 +45,11 @@ def seeded(job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None)
         seeds = matched_seeds(maps, setting, recipe.seeds, random)
         free_space = FreeSpace.from_maps(maps, setting)
         far_rows, _ = pack(backdrop(maps, setting, min(BACKDROP_SPLATS, recipe.splats // 4)))
-        recipe = dataclasses.replace(recipe, splats=recipe.splats - len(far_rows))
+        recipe = dataclasses.replace(
+            recipe,
+            splats=recipe.splats - len(far_rows),
+            most_splats=recipe.most_splats - len(far_rows),
+        )
     if len(seeds.points) < 2:
         raise RaykilnError(f"No surface was found in {job.scene.root}. Are its poses right?")
 

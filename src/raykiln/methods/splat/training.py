@@ -1,4 +1,4 @@
-"""The steps of a splat run: one photo each, from coarse to fine, with the count growing."""
+"""The steps of a splat run: some of one photo's pixels each, with the count growing."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -10,18 +10,19 @@ from torch import Tensor
 
 from raykiln.data.pixels import IGNORED_WORD
 from raykiln.methods.job import Job
-from raykiln.methods.splat.densify import densify, set_least_scales
+from raykiln.methods.splat.densify import densify, set_least_scales, split_weights, survivors
 from raykiln.methods.splat.free_space import FreeSpace
 from raykiln.methods.splat.model import GrowingSplats
 from raykiln.methods.splat.recipe import Recipe
 from raykiln.methods.splat.rig import SplatRig
 from raykiln.ops import splat
+from raykiln.ops import splat_records as at
 from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, Triple, View
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Round, RoundResult
 from raykiln.runs.checkpoint import with_prefix, without_prefix
 from raykiln.runtime.devices import Compute
-from raykiln.sampling.images import LEVELS, ImageSampler
+from raykiln.sampling.images import ImageSampler
 
 _WHITE = (1.0, 1.0, 1.0)
 
@@ -30,7 +31,6 @@ _WHITE = (1.0, 1.0, 1.0)
 class Stage:
     """How far a run has come. It never goes back, even when a longer budget extends the run."""
 
-    level: int = LEVELS - 1
     degree: int = 0
     densified_at: int = 0
 
@@ -91,12 +91,11 @@ class SplatMethod:
 
     def warm_up(self, round_number: int) -> None:
         number = self._sampler.load(self._stage.densified_at)[0]
-        photo = self._sampler.photo(number, self._stage.level)
         # A photo that is all masked gives no splat any weight, so none is changed.
-        target = self._target(torch.full_like(photo.pixels, IGNORED_WORD), number, _WHITE)
-        view = self._rig.view(number, self._stage.level)
-        gradients = self.gradients(Batch([view] * self._ranks.count, target))
-        self.apply_gradients(Gradients([view], gradients.by_view), 1, 0.0)
+        masked = torch.full_like(self._sampler.photo(number), IGNORED_WORD)
+        view = self._rig.view(number)
+        batch = Batch([view] * self._ranks.count, self._target(masked, number, _WHITE))
+        self.apply_gradients(Gradients([view], self.gradients(batch).by_view), 1, 0.0)
 
     def _target(self, pixels: Tensor, number: int, random_colour: Triple) -> Target:
         """Only true opacity explains a photo on any background, so that is drawn at random."""
@@ -107,39 +106,54 @@ class SplatMethod:
     def begin_round(self, this: Round) -> Iterator[Batch]:
         self._advance(this)
         self._totals = []
-        level = self._stage.level
         own = self._sampler.numbers(this.first_step, this.steps)
         self._rig.begin_round(own, this.fraction)
         by_step = self._ranks.gather_numbers(*own)
         colours = this.own_random.random((this.steps, 3)).tolist()
+        phases = this.shared_random.random((this.steps, 2)).tolist()
         for index, numbers in enumerate(by_step):
-            photo = self._sampler.draw(this.first_step + index, own[index], level)
-            views = [self._rig.view(int(number), level) for number in numbers]
-            yield Batch(views, self._target(photo.pixels, photo.number, tuple(colours[index])))
+            views = [self._rig.view(int(number)) for number in numbers]
+            lattices = [self._lattice(view, this.fraction, *phases[index]) for view in views]
+            stride, column, row = lattices[self._ranks.rank]
+            photo = self._sampler.draw(this.first_step + index, own[index])
+            pixels = photo[row::stride, column::stride].contiguous()
+            yield Batch(
+                [view.strided(*lattice) for view, lattice in zip(views, lattices, strict=True)],
+                self._target(pixels, own[index], tuple(colours[index])),
+            )
+
+    def _lattice(self, view: View, fraction: float, x: float, y: float) -> tuple[int, int, int]:
+        """The stride of the pixels that a step fits, and the first one's column and row.
+
+        Unlike a shrunk photo, such pixels give the gradient of the full-size loss, on average.
+        """
+        stride = self._recipe.stride_at(fraction, view.width * view.height)
+        return stride, int(x * min(stride, view.width)), int(y * min(stride, view.height))
 
     def _advance(self, this: Round) -> None:
         recipe = self._recipe
         stage = self._stage
         photos_seen = (this.first_step - stage.densified_at) * self._ranks.count
         if photos_seen >= recipe.densify_steps and this.fraction < recipe.densify_until:
-            cameras = self.model.scene_info.cameras
-            saw_every_photo = self._sampler.is_resident and photos_seen >= len(cameras)
-            count = recipe.count_at(this.fraction)
-            group = self.model.group
-            densify(
-                group,
-                recipe,
-                count,
-                self._free_space,
-                4**stage.level,
-                saw_every_photo,
-                this.shared_random,
-            )
-            set_least_scales(group.values["rows"], cameras, recipe.least_pixels)
+            self._densify(this, photos_seen)
             stage.densified_at = this.first_step
-        stage.level = min(stage.level, recipe.level_at(this.fraction))
         stage.degree = max(stage.degree, recipe.degree_at(this.fraction))
         self.model.degree = stage.degree
+
+    def _densify(self, this: Round, photos_seen: int) -> None:
+        recipe = self._recipe
+        group = self.model.group
+        cameras = self.model.scene_info.cameras
+        stride = recipe.stride_at(this.fraction, cameras[0].width * cameras[0].height)
+        saw_every_photo = self._sampler.is_resident and photos_seen >= len(cameras)
+        means = group.values["rows"][:, at.MEAN : at.MEAN + 3]
+        kept = survivors(group, recipe.least_weight / stride**2, saw_every_photo)
+        kept &= ~self._free_space.contains(means)
+        if not kept.any():
+            return
+        weights = split_weights(means, self.model.scene_info.subject, recipe.subject_weight)
+        densify(group, kept, weights, recipe.count_at(this.fraction), this.shared_random)
+        set_least_scales(group.values["rows"], cameras, recipe.least_pixels)
 
     def _tables(self) -> Trainable:
         group = self.model.group

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from raykiln.ops.cuda.splat.ellipse import DILATION, Ellipse, InCamera, OnPlane, on_plane, on_screen
+from raykiln.ops.cuda.splat.ellipse import Ellipse, InCamera, OnPlane, on_plane, on_screen
 from raykiln.ops.cuda.splat.rows import ScreenSums
 from raykiln.ops.cuda.vectors import along, blend, cross, dot, dot_each, scaled
 from raykiln.ops.splat_records import View
@@ -37,8 +37,8 @@ def _screen_gradients(seen: Ellipse, sums: ScreenSums, view: View) -> tl.tuple:
     minors = cross(seen.axes_x, seen.axes_y)
     area_by_x = cross(seen.axes_y, minors)
     area_by_y = cross(minors, seen.axes_x)
-    solved_x = blend(area_by_x, inverse, seen.axes_x, inverse * DILATION)
-    solved_y = blend(area_by_y, inverse, seen.axes_y, inverse * DILATION)
+    solved_x = blend(area_by_x, inverse, seen.axes_x, inverse * view.dilation)
+    solved_y = blend(area_by_y, inverse, seen.axes_y, inverse * view.dilation)
     moment_x = blend(solved_x, sums.qxx, solved_y, sums.qxy)
     moment_y = blend(solved_x, sums.qxy, solved_y, sums.qyy)
     by_x = blend(moment_x, yy, moment_y, -xy)

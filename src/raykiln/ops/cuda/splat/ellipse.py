@@ -15,7 +15,6 @@ from raykiln.ops.cuda.splat.rows import Splat
 from raykiln.ops.cuda.vectors import along, blend, cross, dot, dot_each, normalised, scaled
 from raykiln.ops.splat_records import View
 
-DILATION = tl.constexpr(at.DILATION)
 _LENS_PROBE = tl.constexpr(at.LENS_PROBE)
 _FISHEYE_REACH = tl.constexpr(at.FISHEYE_REACH)
 
@@ -155,11 +154,11 @@ def on_screen(plane: OnPlane, view: View) -> Ellipse:
     y = landed[1] + beyond_u * y_by_plane[0] + beyond_v * y_by_plane[1] + view.cy
     axes_x = blend(plane.axes_u, x_by_plane[0], plane.axes_v, x_by_plane[1])
     axes_y = blend(plane.axes_u, y_by_plane[0], plane.axes_v, y_by_plane[1])
-    xx = dot(axes_x, axes_x) + DILATION
+    xx = dot(axes_x, axes_x) + view.dilation
     xy = dot(axes_x, axes_y)
-    yy = dot(axes_y, axes_y) + DILATION
+    yy = dot(axes_y, axes_y) + view.dilation
     # xx·yy − xy², written as a sum of squares (Cauchy–Binet) so that it cannot cancel.
     minors = cross(axes_x, axes_y)
     sharp = dot(minors, minors) + 1e-20
-    dilated = sharp + (xx + yy - DILATION) * DILATION
+    dilated = sharp + (xx + yy - view.dilation) * view.dilation
     return Ellipse((x, y), x_by_plane, y_by_plane, axes_x, axes_y, xx, xy, yy, dilated, sharp)
