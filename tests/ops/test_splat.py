@@ -147,3 +147,15 @@ def test_the_thread_count_changes_no_bit():
     finally:
         set_thread_count(usual)
     assert all(map(torch.equal, *results))
+
+
+@pytest.mark.parametrize(("stride", "column", "row"), [(2, 1, 0), (3, 2, 1)])
+def test_a_strided_view_shows_some_of_the_same_pixels(compute, stride, column, row):
+    torch.manual_seed(0)
+    splats, view = random_splats(60, log_scale=-3), view_of(camera_with("opencv"))
+    whole = Pipeline(splats, view, REFERENCE).picture()[row::stride, column::stride]
+    strided = view.strided(stride, column, row)
+    assert_near_in_norm(Pipeline(splats, strided, compute).picture()[..., :4], whole[..., :4], 0.01)
+    target = random_target(strided)
+    tuned, plain = (Pipeline(splats, strided, twin).step(target) for twin in (compute, REFERENCE))
+    assert_near_in_norm(tuned, plain, 0.01)

@@ -90,7 +90,8 @@ def filled(own: DepthMap, setting: Setting) -> DepthMap:
     # Patches on a thing's outline give its depth to what lies just behind, which must not spread.
     is_thing = to_thing < np.minimum(_BIAS * to_sky, to_ground / _BIAS)
     planes[is_thing, 2] = own.inverse_depths.flat[things[is_thing]]
-    planes[np.einsum("ijk,ijk->ij", ground - planes, photo.node_rays) > 0] = ground
+    is_buried = np.einsum("ijk,ijk->ij", ground - planes, photo.node_rays) > 0
+    planes[is_buried & ~sky] = ground
     planes[own.known] = own.planes[own.known]
     return own._replace(planes=planes)
 
