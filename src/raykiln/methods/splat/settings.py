@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplatSettings(HarmonicsSettings, RefineSettings):
+class SplatSettings(RefineSettings, HarmonicsSettings):
     max_splats: int | None = None
     """The most splats to grow. Each takes under 1 kB while training. By default the count follows
     the budget and how much the photos show."""
