@@ -1,4 +1,4 @@
-"""An outdoor scene whose depths are known exactly: a ball on a mottled ground, under a plain sky."""
+"""An outdoor scene whose depths are known exactly: a ball on mottled ground, under a plain sky."""
 
 import json
 

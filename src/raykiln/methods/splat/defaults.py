@@ -36,8 +36,8 @@ def choose_recipe(job: Job[SplatSettings], shown: float) -> Recipe:
     most_splats = max(round(shown_pixels / _PIXELS_PER_SPLAT), _FEWEST_SPLATS)
     most_splats = min(most_splats, job.settings.max_splats or most_splats)
     splats = min(max(round(_UNIT_SPLATS * scale**COUNT_POWER), _FEWEST_SPLATS), most_splats)
-    first = Rates(0.15, 0.02, 0.06, 0.04, 0.16, 0.03, 0.003, 0.0, math.log(10), 0.8, 0.99)
-    last = Rates(0.015, 0.002, 0.03, 0.02, 0.16, 0.009, 0.003, 0.0, math.log(10), 0.8, 0.99)
+    first = Rates(0.15, 0.04, 0.06, 0.04, 0.16, 0.03, 0.003, 0.0, math.log(10), 0.6, 0.97)
+    last = Rates(0.015, 0.004, 0.03, 0.02, 0.16, 0.009, 0.003, 0.0, math.log(10), 0.6, 0.97)
     return Recipe(
         budget=job.budget,
         seeds=splats // 2,
@@ -49,11 +49,11 @@ def choose_recipe(job: Job[SplatSettings], shown: float) -> Recipe:
         step_pixels=_GPU_PIXELS
         if job.compute.backend == "cuda"
         else max(_STEP_PIXELS_PER_SPLAT * splats / shown, _FEWEST_PIXELS),
-        finish_from=0.85,
+        finish_from=0.92,
         densify_steps=100,
-        full_at=0.55,
-        densify_until=0.7,
-        least_weight=0.03,
+        full_at=0.45,
+        densify_until=0.8,
+        least_weight=0.2,
         subject_weight=3.0,
         least_pixels=0.2,
         softness=0.05,
