@@ -50,8 +50,14 @@ def write_yard(folder, views):
                 "file_path": f"images/{number:02}.png",
                 "transform_matrix": (camera.world_from_camera @ OPENGL).tolist(),
                 "camera_model": "OPENCV_FISHEYE" if lens.fisheye else "OPENCV",
-                **{"w": camera.width, "h": camera.height, "cx": camera.cx, "cy": camera.cy},
-                **{"fl_x": camera.fx, "fl_y": camera.fy, "k1": lens.k1, "k2": lens.k2},
+                "w": camera.width,
+                "h": camera.height,
+                "cx": camera.cx,
+                "cy": camera.cy,
+                "fl_x": camera.fx,
+                "fl_y": camera.fy,
+                "k1": lens.k1,
+                "k2": lens.k2,
             }
         )
     (folder / "transforms.json").write_text(json.dumps({"frames": frames}))
