@@ -153,6 +153,8 @@ def _train(
     quality = QUALITIES[settings.quality]
     options = {"model": "splat", "holdout": 0, "seconds": quality.train_seconds}
     whole = read_scene_quietly(data, DataSettings(holdout=0, downscale=1))
+    # Poses that were just found gain nothing from refining, and a render has one exposure.
+    options["refine"] = "exposure" if whole.bounds.unbounded else "none"
     photo = paths.typical([frame.camera for frame in whole.frames])
     options["downscale"] = math.ceil(math.sqrt(photo.width * photo.height / quality.photo_pixels))
 

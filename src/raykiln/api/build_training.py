@@ -18,13 +18,13 @@ from raykiln.data.scene import Scene
 from raykiln.evaluation.held_out import score_held_out
 from raykiln.methods.job import Job
 from raykiln.methods.options import plan_training
-from raykiln.protocols import MethodState
 from raykiln.runs.checkpoint import write_checkpoint
 from raykiln.runs.files import read_json, write_json
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.progress import note
 from raykiln.runtime.ranks import ALONE
+from raykiln.sampling.rig import with_more_photos
 from raykiln.settings.budget import Budget
 from raykiln.training.loop import Callback, Trainer
 from raykiln.training.saved import RunDefinition, SavedRun, find_saved
@@ -85,7 +85,8 @@ def train_for_build(
         if early is not job and not (saved and has_same_views(job, saved)):
             trainer = train(early, saved, _SCORED_AT)
             score(trainer)
-            state = _with_all_photos(trainer.method.state(), job)
+            old = [k for k, frame in enumerate(early.scene.frames) if frame.split == "train"]
+            state = with_more_photos(trainer.method.state(), job.scene_info.cameras, old)
             saved = SavedRun(folder.checkpoint, definition, state, trainer.budget, trainer.progress)
             write_checkpoint(folder.checkpoint, saved.to_checkpoint())
         if not (saved and saved.progress.fraction >= 1 and score_file.exists()):
@@ -102,11 +103,6 @@ def _resumable(folder: RunFolder, jobs: Sequence[Job]) -> SavedRun | None:
         note("The photos have changed since the last build, so training starts again.")
         return None
     return saved
-
-
-def _with_all_photos(state: MethodState, job: Job) -> MethodState:
-    cameras = job.scene_info.cameras
-    return state._replace(scene_info=dataclasses.replace(state.scene_info, cameras=cameras))
 
 
 def _holding_out(job: Job) -> Job:

@@ -13,7 +13,7 @@ from raykiln.errors import RaykilnError
 from raykiln.protocols import Renderer
 from raykiln.runs.files import write_bytes
 from raykiln.settings.export import ExportSettings
-from raykiln.settings.values import defaults_of, parse_size, require_known
+from raykiln.settings.values import parse_size
 from raykiln.splats.cleaning import floaters
 from raykiln.splats.formats import FORMATS, suffix_of
 from raykiln.splats.gaussians import SplatScene
@@ -39,13 +39,13 @@ class ExportReport:
 
 
 @verb(ExportSettings)
+@verb(ExportSettings)
 def export(model: str | Path | Renderer, out: str | Path, **options: Any) -> ExportReport:
     """Write a splat run, or a splat file, in the format that `out` ends in.
 
     `options` are the fields of ExportSettings.
     """
     started = time.perf_counter()
-    require_known(options, defaults_of(ExportSettings))
     settings = ExportSettings(**options)
     out = Path(out)
     encoding = _encoding(out, settings)

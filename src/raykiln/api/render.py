@@ -20,7 +20,7 @@ from raykiln.outputs.video import write_video
 from raykiln.protocols import Picture, Renderer, Volume
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings
-from raykiln.settings.values import defaults_of, parse_colour, require_known
+from raykiln.settings.values import parse_colour
 
 _TIMED_FRAME = 2
 """The first may include compiling."""
@@ -44,7 +44,6 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
 
     `options` are the fields of RenderSettings. No data set is needed.
     """
-    require_known(options, defaults_of(RenderSettings))
     settings = RenderSettings(**options)
     out = Path(out)
     video = out.suffix.lower() == ".mp4"

@@ -65,6 +65,24 @@ def given_cameras(state: MethodState) -> tuple[Camera, ...]:
     return tuple(dataclasses.replace(camera, world_from_camera=pose) for camera, pose in pairs)
 
 
+def with_more_photos(
+    state: MethodState, given: Sequence[Camera], old: Sequence[int]
+) -> MethodState:
+    """A run's state for the photos `given`, among which its own have the numbers `old`."""
+    cameras = list(given)
+    for number, camera in zip(old, state.scene_info.cameras, strict=True):
+        cameras[number] = camera
+    tensors = {name: state.tensors[name] for name in state.tensors if not name.startswith("rig.")}
+    if "rig.values" in state.tensors:
+        values = state.tensors["rig.values"]
+        tensors["rig.values"] = values.new_zeros(len(given), WIDTH)
+        tensors["rig.values"][list(old)] = values
+        poses = np.stack([camera.world_from_camera for camera in given])
+        tensors["rig.given_poses"] = torch.from_numpy(poses)
+    scene_info = dataclasses.replace(state.scene_info, cameras=tuple(cameras))
+    return MethodState(scene_info, state.design, tensors)
+
+
 def _smooth_functions(cameras: Sequence[Camera]) -> np.ndarray:
     """(N, terms), orthonormal: low harmonics of the cameras' directions, too few to fit noise."""
     terms = max(count for count in (1, 4, 9) if count <= max(len(cameras) / _PHOTOS_PER_TERM, 1))
