@@ -1,52 +1,61 @@
-"""SIFT features (Lowe 2004) of every image, in a COLMAP database."""
+"""The features of every image, in a COLMAP database."""
 
-import itertools
 import shutil
 import sqlite3
 from collections.abc import Collection
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pycolmap
+from PIL import Image
 
-from raykiln.capture.job import Job, report
+from raykiln.capture.job import Job, in_parallel
 from raykiln.capture.progress import FINDING
+from raykiln.capture.sift import Features, sift
+from raykiln.images import open_image
 
-_FEW_PHOTOS = 10
-"""Fewer from one camera do not pin down a second distortion term."""
 _MAX_IMAGE_ID = 2**31 - 1
 """COLMAP numbers the pair of images a < b as a × this + b."""
+_MAX_ENLARGEMENT = 2
+"""Lowe doubles an image to find its smallest blobs. More would find none."""
 
 
-def extract_features(job: Job, database: Path, fine: bool) -> None:
-    """Give features to the images that have none yet. Fine ones take several times as long."""
+@dataclass(frozen=True)
+class Detail:
+    pixels: int
+    """The image is resized to so many."""
+    blobs: int
+    stage: str
+    database: str
+
+
+COARSE = Detail(pixels=900_000, blobs=1500, stage=FINDING, database="coarse.db")
+FINE = Detail(pixels=2_500_000, blobs=5000, stage="Finding finer features", database="fine.db")
+FINEST = Detail(
+    pixels=2_500_000, blobs=14_000, stage="Finding faint features", database="finest.db"
+)
+"""Matching takes as long as the product of two photos' counts, so only a few get these."""
+
+
+def extract_features(job: Job, database: Path, detail: Detail) -> None:
+    """Give features to the images that have none yet."""
     with pycolmap.Database.open(database) as opened:
-        images = opened.read_all_images()
-        finished = {image.name for image in images if opened.exists_descriptors(image.image_id)}
-    camera_ids = {image.name: image.camera_id for image in images}
-    total = len(job.names) - len(finished)
-    done = 0
-    for names in job.cameras:
-        reader = pycolmap.ImageReaderOptions(camera_model=_lens_model(job, len(names)))
-        camera = pycolmap.infer_camera_from_image(Path(job.images) / names[0], reader)
-        options = _extraction_options(max(camera.width, camera.height), fine, job.threads)
-        known = [camera_ids[name] for name in names if name in camera_ids]
-        with pycolmap.Database.open(database) as opened:
-            reader.existing_camera_id = known[0] if known else opened.write_camera(camera)
-        for masked, batch in _batches(job, [name for name in names if name not in finished]):
-            report("Finding finer features" if fine else FINDING, done / total)
-            reader.mask_path = job.masks if masked else ""
-            pycolmap.extract_features(
-                database,
-                job.images,
-                batch,
-                camera_mode=pycolmap.CameraMode.SINGLE,
-                reader_options=reader,
-                extraction_options=options,
-                device=pycolmap.Device.cpu,
-            )
-            done += len(batch)
+        if not opened.num_images():
+            _add_images(job, opened)
+        images = [i for i in opened.read_all_images() if not opened.exists_keypoints(i.image_id)]
+        found = in_parallel(
+            lambda image: _features(job, image.name, detail), images, job.threads, detail.stage
+        )
+        for image, (keypoints, descriptors) in found:
+            with pycolmap.DatabaseTransaction(opened):
+                opened.write_keypoints(image.image_id, keypoints)
+                opened.write_descriptors(
+                    image.image_id,
+                    pycolmap.FeatureDescriptors(pycolmap.FeatureExtractorType.SIFT, descriptors),
+                )
 
 
 def copy_without_features(database: Path, copy: Path, image_ids: Collection[int]) -> None:
@@ -65,29 +74,30 @@ def copy_without_features(database: Path, copy: Path, image_ids: Collection[int]
     partial.replace(copy)
 
 
-def _batches(job: Job, names: list[str]) -> list[tuple[bool, list[str]]]:
-    """A few names at a time, and whether they have masks: COLMAP takes masks for all or none."""
-    size = 4 * job.threads
-    batches = []
-    for masked, run in itertools.groupby(names, lambda n: Path(job.masks, f"{n}.png").exists()):
-        alike = list(run)
-        batches += [(masked, alike[start : start + size]) for start in range(0, len(alike), size)]
-    return batches
+def _add_images(job: Job, opened: Any) -> None:
+    lens = "SIMPLE_RADIAL_FISHEYE" if job.fisheye else "SIMPLE_RADIAL"
+    reader = pycolmap.ImageReaderOptions(camera_model=lens)
+    with pycolmap.DatabaseTransaction(opened):
+        for names in job.cameras:
+            camera = pycolmap.infer_camera_from_image(Path(job.images) / names[0], reader)
+            camera_id = opened.write_camera(camera)
+            for name in names:
+                opened.write_image(pycolmap.Image(name=name, camera_id=camera_id))
 
 
-def _lens_model(job: Job, photos: int) -> str:
-    radial = "SIMPLE_RADIAL" if photos < _FEW_PHOTOS else "RADIAL"
-    return f"{radial}_FISHEYE" if job.fisheye else radial
-
-
-def _extraction_options(longest_side: int, fine: bool, threads: int) -> Any:
-    # SIFT's time goes with the pixels of its first octave, which by default is the image doubled.
-    # Only small images need that: a large one has real pixels to give instead.
-    side = 2400 if fine else 1280
-    doubled = longest_side < 0.6 * side
-    options = pycolmap.FeatureExtractionOptions(max_image_size=side, num_threads=threads)
-    options.sift.first_octave = -1 if doubled else 0
-    options.sift.max_num_features = 6000 if fine else 1500
-    options.sift.max_num_orientations = 2 if fine else 1
-    options.sift.peak_threshold = 0.003  # plain floors and walls have only faint features
-    return options
+def _features(job: Job, name: str, detail: Detail) -> Features:
+    """In the pixels as they are stored, which is how a COLMAP model describes a turned photo."""
+    with open_image(Path(job.images) / name) as file:
+        stored = np.array(file.size)
+        scale = min((detail.pixels / stored.prod()) ** 0.5, _MAX_ENLARGEMENT)
+        width, height = np.ceil(scale * stored).astype(int).tolist()
+        draft = file.draft("L", (width, height))
+        grey = file.convert("L").resize(
+            (width, height), Image.Resampling.BICUBIC, draft[1] if draft else None
+        )
+    usable = None
+    if (mask := Path(job.masks, f"{name}.png")).exists():
+        with open_image(mask) as file:
+            usable = np.asarray(file.resize(grey.size, Image.Resampling.BOX)) == 255
+    keypoints, descriptors = sift(np.asarray(grey, np.float32) / 255, detail.blobs, usable)
+    return Features((keypoints * stored / grey.size).astype(np.float32), descriptors)

@@ -1,7 +1,13 @@
 """What the parent asks of the child, and how the child answers."""
 
 import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -29,3 +35,16 @@ class Job:
 def report(stage: str, done: float) -> None:
     """Tell the parent. If it was killed, the broken pipe ends the child too."""
     print(json.dumps([stage, done]), flush=True)
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int, stage: str
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, in order. `runtime.threads` would bring PyTorch into the child."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for done, pair in enumerate(zip(items, pool.map(work, items), strict=True), 1):
+            yield pair
+            report(stage, done / len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,19 +1,20 @@
 """The verified matches between pairs of photos, from which the cameras are placed."""
 
 import functools
-import shutil
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pycolmap
 
-from raykiln.capture.job import report
+from raykiln.capture.job import in_parallel
 from raykiln.capture.matching import Pair, bridging_pairs, match, similarity
 from raykiln.capture.progress import MATCHING
 
+_MIN_INLIERS = 15
+_TOLERANCE = 0.002
+"""Of a photo's longer side. It allows for distortion, which is not known yet."""
 _FIRM_INLIERS = 40
 """A weaker link seldom suffices to place a photo, so better ones are still looked for."""
 _BRIDGING_ROUNDS = 3
@@ -47,6 +48,21 @@ class Links:
             counts[a, b] = counts[b, a] = len(matches)
         return counts
 
+    def matched(self, pair: Pair, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the matches are, in each of the two photos."""
+        return self.keypoints[pair[0]][matches[:, 0]], self.keypoints[pair[1]][matches[:, 1]]
+
+    def camera(self, photo: int, model: Any) -> Any:
+        """The photo's lens as `model` has refined it, or else the first guess."""
+        guess = self._cameras[photo]
+        return model.camera(guess.camera_id) if model.exists_camera(guess.camera_id) else guess
+
+    def tolerance(self, photo: int) -> float:
+        """How many pixels a true match may lie off its epipolar line."""
+        camera = self._cameras[photo]
+        side = max(camera.width, camera.height, 1000)
+        return _TOLERANCE * side * (2 if "FISHEYE" in camera.model.name else 1)
+
     def firm(self) -> set[Pair]:
         return {pair for pair, matches in self.matches.items() if len(matches) >= _FIRM_INLIERS}
 
@@ -64,13 +80,8 @@ class Links:
         new = sorted(pairs - self.matches.keys())
         with pycolmap.Database.open(self.database) as opened:
             unknown = [p for p in new if not opened.exists_two_view_geometry(*self._ids(p))]
-            pool = ThreadPoolExecutor(self._threads)
-            try:
-                for done, geometry in enumerate(pool.map(self._verify, unknown)):
-                    opened.write_two_view_geometry(*self._ids(unknown[done]), geometry)
-                    report(MATCHING, (done + 1) / len(unknown))
-            finally:
-                pool.shutdown(cancel_futures=True)
+            for pair, geometry in in_parallel(self._verify, unknown, self._threads, MATCHING):
+                opened.write_two_view_geometry(*self._ids(pair), geometry)
             for pair in new:
                 self.matches[pair] = opened.read_two_view_geometry(*self._ids(pair)).inlier_matches
 
@@ -81,28 +92,33 @@ class Links:
                 opened.update_two_view_geometry(*self._ids(pair), pycolmap.TwoViewGeometry())
                 self.matches[pair] = self.matches[pair][:0]
 
-    def only(self, pairs: set[Pair], database: Path) -> "Links":
-        """A copy, in `database`, that holds the links of these pairs and no others."""
-        self.compare(pairs)
-        shutil.copyfile(self.database, database)
-        copy = Links(database, self._threads)
-        copy.compare(set(self.matches))
-        copy.discard(self.matches.keys() - pairs)
-        return copy
-
     def _ids(self, pair: Pair) -> tuple[int, int]:
         return self.image_ids[pair[0]], self.image_ids[pair[1]]
 
     def _verify(self, pair: Pair) -> Any:
+        """The matches that one fundamental matrix explains.
+
+        COLMAP's own verification fits three kinds of model, and takes up to ten times as long.
+        """
         a, b = pair
-        options = pycolmap.TwoViewGeometryOptions()
-        options.ransac.random_seed = 0
-        options.ransac.max_num_trials = 2000
-        return pycolmap.estimate_two_view_geometry(
-            camera1=self._cameras[a],
-            points1=self.keypoints[a],
-            camera2=self._cameras[b],
-            points2=self.keypoints[b],
-            matches=match(self._descriptors[a], self._descriptors[b]),
-            options=options,
+        matches = match(self._descriptors[a], self._descriptors[b])
+        in_a, in_b = self.matched(pair, matches)
+        tolerance = max(map(self.tolerance, pair))
+        # What keeps its place in the picture is a time stamp, or dirt on the lens.
+        moved = np.linalg.norm(in_a - in_b, axis=1) > tolerance / 2
+        geometry = pycolmap.TwoViewGeometry()
+        if moved.sum() < _MIN_INLIERS:
+            return geometry
+        options = pycolmap.RANSACOptions(
+            max_error=tolerance,
+            min_num_trials=30,
+            max_num_trials=2000,
+            confidence=0.999,
+            random_seed=0,
         )
+        fit = pycolmap.estimate_fundamental_matrix(in_a[moved], in_b[moved], options)
+        if fit and fit["num_inliers"] >= _MIN_INLIERS:
+            geometry.config = pycolmap.TwoViewGeometryConfiguration.UNCALIBRATED
+            geometry.F = fit["F"]
+            geometry.inlier_matches = matches[moved][fit["inlier_mask"]]
+        return geometry

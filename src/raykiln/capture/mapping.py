@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import pycolmap
 
 from raykiln.capture.job import Job, report
+from raykiln.capture.joining import joined
 from raykiln.capture.links import Links
 from raykiln.capture.misplaced import misplaced_photos
 from raykiln.capture.progress import PLACING, REFINING
 
+_ENOUGH_PHOTOS = 10
+"""So many from one camera pin down a second distortion term. A young model would bend it."""
 _MANY_PHOTOS = 20
 """So many from one camera pin down its principal point."""
 
@@ -52,14 +56,23 @@ def save_model(model: Any, folder: Path) -> None:
 def refine(job: Job, model: Any) -> None:
     """Bundle adjustment to convergence."""
     report(REFINING, 0)
+    photos = Counter(model.image(image_id).camera_id for image_id in model.reg_image_ids())
+    for camera_id, count in photos.items():
+        if count >= _ENOUGH_PHOTOS:
+            camera = model.camera(camera_id)
+            camera.model = camera.model.name.removeprefix("SIMPLE_")
+            camera.params = [*camera.params, 0]
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
-    options.refine_principal_point = min(map(len, job.cameras)) >= _MANY_PHOTOS
+    options.refine_principal_point = min(photos.values()) >= _MANY_PHOTOS
     options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
     solver = options.ceres.solver_options
     solver.num_threads = job.threads
     solver.max_num_iterations = 30
     solver.function_tolerance = 1e-5
     pycolmap.bundle_adjustment(model, options)
+    report(REFINING, 0.8)
+    model.extract_colors_for_all_images(job.images)
+    report(REFINING, 1)
 
 
 def _drop_misplaced(model: Any, links: Links, attempt: Attempt) -> None:
@@ -73,6 +86,7 @@ def _drop_misplaced(model: Any, links: Links, attempt: Attempt) -> None:
 
 
 def _largest_model(job: Job, links: Links, attempt: Attempt, start: Any) -> Any:
+    """Growing from `start` gives one model, so the call for a joined one goes no deeper."""
     report(attempt.label, 0)
     options = _options(attempt, job.threads)
     folder = Path(job.scratch) / "mapping"
@@ -90,13 +104,19 @@ def _largest_model(job: Job, links: Links, attempt: Attempt, start: Any) -> Any:
         input_path=folder if start else "",
         next_image_callback=lambda: report(attempt.label, min(next(placed) / len(links.names), 1)),
     )
-    return max(models.values(), key=lambda model: model.num_reg_images(), default=None)
+    largest, *others = sorted(models.values(), key=lambda m: -m.num_reg_images()) or [None]
+    if others and (whole := joined(largest, others)):
+        grown = _largest_model(job, links, attempt, whole)
+        if len(links.placed(grown)) > len(links.placed(largest)):
+            return grown
+    return largest
 
 
 def _options(attempt: Attempt, threads: int) -> Any:
     options = pycolmap.IncrementalPipelineOptions(
         num_threads=threads, random_seed=0, min_model_size=3, max_num_models=10
     )
+    options.extract_colors = False  # which reads every image: `refine` does it once
     # Adjust seldom and roughly on the way. `refine` does it properly, once, at the end.
     options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
     options.ba_local_max_num_iterations = 8

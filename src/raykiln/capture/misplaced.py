@@ -2,7 +2,7 @@
 
 A small reprojection error proves little, since COLMAP drops the matches that do not fit. So the
 model is held against all the verified matches: where a photo's keypoint matches one that has a 3D
-point, that point should be seen at the keypoint.
+point, that point should be seen at the keypoint. Where neither has a point, their rays should meet.
 """
 
 from typing import Any
@@ -29,10 +29,17 @@ def misplaced_photos(model: Any, links: Links) -> set[int]:
         if a not in images or b not in images or not len(matches):
             continue
         in_a, in_b = matches.T
+        pointless = np.isnan(points[a][in_a, 0]) & np.isnan(points[b][in_b, 0])
         fits = np.concatenate(
             [
                 _fits(images[a], points[b][in_b], links.keypoints[a][in_a]),
                 _fits(images[b], points[a][in_a], links.keypoints[b][in_b]),
+                _rays_meet(
+                    images[a],
+                    links.keypoints[a][in_a[pointless]],
+                    images[b],
+                    links.keypoints[b][in_b[pointless]],
+                ),
             ]
         )
         misses = len(fits) - fits.sum()
@@ -63,6 +70,30 @@ def _fits(image: Any, points: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
     known = ~np.isnan(points[:, 0])
     pose = image.cam_from_world().matrix()
     seen_at = image.camera.img_from_cam(points[known] @ pose[:, :3].T + pose[:, 3])
-    # Keypoints were found in a shrunk copy of a large photo, so are less exact there.
-    tolerance = _TOLERANCE_PIXELS * max(image.camera.width / 2000, image.camera.height / 2000, 1)
-    return np.linalg.norm(seen_at - keypoints[known], axis=1) < tolerance
+    return np.linalg.norm(seen_at - keypoints[known], axis=1) < _tolerance(image.camera)
+
+
+def _rays_meet(first: Any, in_first: np.ndarray, second: Any, in_second: np.ndarray) -> np.ndarray:
+    """For each match, whether its two rays and the line between the cameras lie in one plane."""
+    baseline = second.projection_center() - first.projection_center()
+    rays = _rays(first, in_first)
+    normals = np.cross(baseline, _rays(second, in_second))
+    spread = np.hypot(
+        np.linalg.norm(normals, axis=1), np.linalg.norm(np.cross(baseline, rays), axis=1)
+    )
+    radians = _tolerance(first.camera) / first.camera.mean_focal_length() / 2
+    return np.abs((rays * normals).sum(1)) <= radians * spread
+
+
+def _rays(image: Any, keypoints: np.ndarray) -> np.ndarray:
+    """Unit vectors in the world."""
+    on_plane = image.camera.cam_from_img(keypoints).reshape(-1, 2)
+    rays = np.column_stack([on_plane, np.ones(len(on_plane))])
+    return (
+        rays / np.linalg.norm(rays, axis=1, keepdims=True) @ image.cam_from_world().matrix()[:, :3]
+    )
+
+
+def _tolerance(camera: Any) -> float:
+    """Keypoints were found in a shrunk copy of a large photo, so are less exact there."""
+    return _TOLERANCE_PIXELS * max(camera.width / 2000, camera.height / 2000, 1)
