@@ -171,3 +171,27 @@ def test_build_gets_a_textured_mesh_on_the_origin(ball, tmp_path, monkeypatch):
     found = trimesh.load(report.out, force="mesh")
     assert found.visual.kind == "texture"
     assert found.bounds == pytest.approx(np.array([[-0.6, 0, -0.6], [0.6, 1.2, 0.6]]), abs=0.1)
+
+
+def test_noisy_depth_is_fused_more_widely_and_smoothed(ball, tmp_path):
+    class Noisy:
+        """Only a Renderer, whose depths are off by about a voxel."""
+
+        scene_info = ball.scene_info
+        random = np.random.default_rng(0)
+
+        def render(self, camera):
+            picture = ball.render(camera)
+            noise = self.random.normal(0, 0.04, picture.depth.shape).astype(np.float32)
+            return dataclasses.replace(picture, depth=picture.depth + noise)
+
+    box = (*(CENTRE - 0.8), *(CENTRE + 0.8))
+    found = trimesh.load(
+        mesh(Noisy(), tmp_path / "a.stl", resolution=40, watertight=True, box=box).out
+    )
+    upper = found.triangles_center[:, 2] > RADIUS
+    outward = found.triangles_center - (0, 0, found.bounds[1, 2] - RADIUS)
+    cosines = (found.face_normals * outward).sum(1) / np.linalg.norm(outward, axis=1)
+    assert found.euler_number == 2
+    assert found.extents[:2] == pytest.approx(2 * RADIUS, abs=0.08)
+    assert cosines[upper].min() > np.cos(np.radians(20))

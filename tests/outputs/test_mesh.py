@@ -7,6 +7,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
@@ -62,6 +63,20 @@ def test_blocks_give_the_seamless_mesh_of_one_whole_grid(shape, seed):
     )
     assert found.volume == pytest.approx(abs(expected.volume), rel=1e-4)
     assert (np.unique(found.edges_sorted, axis=0, return_counts=True)[1] % 2 == 0).all()
+
+
+def test_blocks_are_blurred_as_one_whole_grid_would_be():
+    grid = Grid(np.zeros(3), 1.0, np.array([2 * BLOCK, BLOCK, 2 * BLOCK]))
+    samples = SparseGrid(grid, closed=True)
+    for key in np.ndindex(*grid.blocks):
+        samples.put(key, np.sin(grid.points(key) @ [0.3, 0.2, 0.5]))
+
+    def whole(sparse):
+        return np.block([[[sparse.blocks[x, 0, z] for z in (0, 1)]] for x in (0, 1)]).astype(float)
+
+    expected = gaussian_filter(whole(samples), 2, radius=5, mode="constant", cval=-1)
+    inner = np.s_[1:-1, 1:-1, 1:-1]
+    np.testing.assert_allclose(whole(samples.blurred(2))[inner], expected[inner], atol=3e-3)
 
 
 def test_the_demo_scene_is_meshed_within_half_a_voxel_and_faces_outward(tmp_path):

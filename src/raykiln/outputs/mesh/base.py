@@ -10,6 +10,9 @@ _DEEPEST_CUT = 0.04
 """Of the subject's height. A table's legs must not be cut off in search of a wider base."""
 _GROUND_AT_WALLS = 0.05
 """A layer that touches more of the box's walls than this is still in the ground."""
+_WALL_INSET = 0.025
+"""Of the box's side. Smoothing wears the ground away right by the walls."""
+_STEADY_AREA = 0.98
 _THICKEST_GROUND = 0.25
 """Of the box's height."""
 
@@ -23,9 +26,7 @@ def cut_base(samples: SparseGrid, on_ground: bool) -> float:
         return float(grid.origin[2])
     lowest = solid[0]
     if on_ground:
-        clear = at_walls[lowest : round(_THICKEST_GROUND * grid.shape[2]) + 2] < _GROUND_AT_WALLS
-        # The layer above the first clear one, since the ground's last bumps are still in that.
-        lowest += clear.argmax() + 1 if clear.any() else 0
+        lowest = _above_ground(areas, at_walls, lowest, round(_THICKEST_GROUND * grid.shape[2]))
     deepest = lowest + round(_DEEPEST_CUT * (solid[-1] - lowest))
     wide_enough = np.flatnonzero(areas[lowest:] >= _BASE_AREA * areas[lowest:].max(initial=0))
     first_kept = min(lowest + wide_enough.min(initial=len(areas)), max(deepest, lowest))
@@ -44,13 +45,25 @@ def flattened(vertices: np.ndarray, height: float, tolerance: float) -> np.ndarr
     return vertices
 
 
+def _above_ground(areas: np.ndarray, at_walls: np.ndarray, lowest: int, highest: int) -> int:
+    """The first layer that is clear of the ground, looking no higher than `highest`."""
+    off_walls = np.flatnonzero(at_walls[lowest : highest + 1] < _GROUND_AT_WALLS)
+    first = lowest + (off_walls[0] if len(off_walls) else 0)
+    # The ground's last bumps dwindle from layer to layer, much faster than most subjects narrow.
+    is_steady = areas[2:] >= _STEADY_AREA * areas[:-2]
+    steady = np.flatnonzero(is_steady[first : first + highest // 3 + 1])
+    return int(first + 1 + (steady[0] if len(steady) else 0))
+
+
 def _measure_layers(samples: SparseGrid) -> tuple[np.ndarray, np.ndarray]:
     """For each layer, its solid samples, and the fraction of those by the walls that are solid."""
     grid = samples.grid
     areas, at_walls = np.zeros((2, BLOCK * grid.blocks[2]))
+    insets = np.ceil(_WALL_INSET * grid.shape)
+    walls_x, walls_y, _ = np.stack([insets, grid.shape - 1 - insets], axis=1)
     for key, block in samples.blocks.items():
         x, y, layers = (BLOCK * place + np.arange(BLOCK) for place in key)
-        by_wall = np.isin(x, (1, grid.shape[0] - 2))[:, None] | np.isin(y, (1, grid.shape[1] - 2))
+        by_wall = np.isin(x, walls_x)[:, None] | np.isin(y, walls_y)
         solid = block > 0
         areas[layers] += solid.sum((0, 1))
         at_walls[layers] += solid[by_wall].sum(0)

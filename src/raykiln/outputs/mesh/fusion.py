@@ -10,8 +10,10 @@ import math
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from raykiln.geometry.bounds import as_vector
+from raykiln.geometry.camera import Camera
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.outputs.mesh.depth_maps import (
     DepthMaps,
@@ -31,10 +33,15 @@ _VOXELS_PER_PIXEL = 1.5
 _TRUNCATION_IN_VOXELS = 5
 _LEAST_WEIGHT = 1.5
 """One view alone is no consensus."""
-_HIDDEN_WEIGHT = 0.05
+_HIDDEN_WEIGHT = 0.1
 """A view that cannot see a point votes this much for solid, so that the odd view through a shiny
 or thin wall does not hollow the subject out."""
 _PROBE_STRIDE = 4
+_TRUNCATION_IN_NOISE = 5
+"""Splats of a shiny or plain surface lie scattered about it. The truncation must span them."""
+_MOST_WIDENING = 4
+_COMPARED_ANGLE = math.radians(30)
+_COMPARED_POINTS = 2000
 
 
 def fuse_depth(
@@ -49,12 +56,21 @@ def fuse_depth(
     cameras = [cropped_to(camera, grown.corners()) for camera in cameras]
 
     depths = []
+    probes = []
     near_surface = np.zeros(grid.blocks, bool)
     for hits in render_depth(model, cameras, box.bounds()):
         if isinstance(model, Volume):
             _sharpen(model, hits, truncation)
         depths.append(hits.z_depth())
-        _mark_blocks(near_surface, grid, hits.points().cpu().numpy(), truncation)
+        points = hits.points().cpu().numpy()
+        _mark_blocks(near_surface, grid, points, truncation)
+        some = points[:: len(points) // _COMPARED_POINTS + 1]
+        probes.append(some[box.contains(some)])
+    widening = 0.0
+    if not isinstance(model, Volume):
+        wanted = _TRUNCATION_IN_NOISE * _depth_noise(cameras, depths, probes)
+        widening = min(max(wanted - truncation, 0), (_MOST_WIDENING - 1) * truncation)
+    truncation += widening
     maps = DepthMaps(sources, cameras, depths, truncation / 2)
 
     samples = SparseGrid(grid, closed)
@@ -62,13 +78,32 @@ def fuse_depth(
     keys = [key for key in np.ndindex(*grid.blocks) if closed or near_surface[key]]
     for key in track(keys, "Fusing depth"):
         if not near_surface[key]:
-            probes = _with_unseen_solid(maps.votes(grid.points(key, _PROBE_STRIDE, 1), truncation))
-            if (probes > 0).all() or (probes < 0).all():
-                samples.put(key, np.full(BLOCK**3, np.sign(probes[0])))
+            coarse = _with_unseen_solid(maps.votes(grid.points(key, _PROBE_STRIDE, 1), truncation))
+            if (coarse > 0).all() or (coarse < 0).all():
+                samples.put(key, np.full(BLOCK**3, np.sign(coarse[0])))
                 continue
         votes = maps.votes(grid.points(key), truncation)
         samples.put(key, _with_unseen_solid(votes) if closed else _seen(votes, least_weight))
+    if closed and widening:  # detail that is finer than the noise is only pits and spurs
+        samples = samples.blurred(widening / 4 / grid.voxel)
     return samples, maps
+
+
+def _depth_noise(cameras: list[Camera], depths: list[Tensor], hits: list[np.ndarray]) -> float:
+    """How far one view sees past the points that another hit: the upper quartile.
+
+    Only seeing past a point shows an error. A view that stops short may be blocked by something.
+    """
+    forwards = np.array([camera.forward for camera in cameras])
+    gaps = [torch.zeros(1)]
+    for forward, points in zip(forwards, hits, strict=True):
+        other = int(np.abs(forwards @ forward - math.cos(_COMPARED_ANGLE)).argmin())
+        camera = cameras[other]
+        x, y, depth = camera.project(torch.from_numpy(points))
+        shown = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+        gap = depths[other][y[shown].long(), x[shown].long()] - depth[shown]
+        gaps.append(gap[(gap > 0) & gap.isfinite()])
+    return float(torch.cat(gaps).quantile(0.75))
 
 
 def _seen(votes: Votes, least_weight: float) -> np.ndarray:

@@ -9,9 +9,11 @@ A grid may be turned in the world. *Box coordinates* are measured along the grid
 """
 
 import itertools
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.runtime.progress import track
@@ -86,6 +88,28 @@ class SparseGrid:
             self.blocks[key] = np.broadcast_to(np.float16(block.flat[0]), block.shape)
         else:
             self.blocks[key] = block.astype(np.float16)
+
+    def blurred(self, sigma: float) -> "SparseGrid":
+        """By a Gaussian of `sigma` samples. Every block must be there, with nothing unknown."""
+        halo = min(math.ceil(2.5 * sigma), BLOCK)
+        result = SparseGrid(self.grid, self.closed)
+        for key in track(list(self.blocks), "Smoothing"):
+            cube = self._with_halo(key, halo)
+            if cube.min() < cube.max():
+                cube = gaussian_filter(cube, sigma, radius=halo)
+            result.put(key, cube[halo:-halo, halo:-halo, halo:-halo])
+        return result
+
+    def _with_halo(self, key: Key, halo: int) -> np.ndarray:
+        """A block, and `halo` layers of the blocks on every side."""
+        parts = {-1: slice(BLOCK - halo, None), 0: slice(None), 1: slice(halo)}
+        missing = np.broadcast_to(self._elsewhere, (BLOCK,) * 3)
+
+        def part(x: int, y: int, z: int) -> np.ndarray:
+            block = self.blocks.get((key[0] + x, key[1] + y, key[2] + z), missing)
+            return block[parts[x], parts[y], parts[z]].astype(np.float32)
+
+        return np.block([[[part(x, y, z) for z in parts] for y in parts] for x in parts])
 
     def _cells(self, key: Key) -> np.ndarray:
         """A block, and the first layer of each block after it."""
