@@ -120,7 +120,7 @@ class SceneInfo:
 
 
 class Renderer(Protocol):
-    """A trained model or an octree."""
+    """A trained model, an octree or splats."""
 
     scene_info: SceneInfo
 

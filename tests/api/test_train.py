@@ -174,7 +174,7 @@ def test_an_unbounded_scene_is_learnt_with_its_surroundings(room_scene, tmp_path
     raykiln.train(room_scene, tmp_path, steps=300, batch_samples=8192, log2_entries=13)
     model = raykiln.load(tmp_path)
     assert model.scene_info.bounds.unbounded
-    assert raykiln.evaluate(model).psnr > 22.5  # the mean colour scores 12
+    assert raykiln.evaluate(model).psnr > 22.5
     camera = model.cameras[12]
     depth = model.render(camera).depth
     to_centre = np.linalg.norm(camera.position)

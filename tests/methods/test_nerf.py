@@ -10,7 +10,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Rays
 from raykiln.methods.nerf.method import load
-from raykiln.methods.nerf.model import NerfModel, spread
+from raykiln.methods.nerf.model import NerfModel, sample_histogram
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import choose_compute
@@ -45,7 +45,7 @@ def test_the_rate_warms_up_and_falls_log_linearly():
 
 def test_fine_samples_follow_the_coarse_weights():
     edges, weights = torch.tensor([[0.0, 1, 2, 4]]), torch.tensor([[0.25, 0, 0.75]])
-    found = spread(edges, weights, torch.tensor([[0.125, 0.625, 1.0]]))
+    found = sample_histogram(edges, weights, torch.tensor([[0.125, 0.625, 1.0]]))
     assert found.tolist() == [pytest.approx([0.5, 3, 4], abs=1e-3)]
 
 

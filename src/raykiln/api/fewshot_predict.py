@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.fewshot.classes import (
     find_classes,
@@ -30,6 +31,7 @@ class FewshotPredictions:
     transductive: bool
 
 
+@verb()
 def fewshot_predict(
     run: str | Path,
     support: str | Path,

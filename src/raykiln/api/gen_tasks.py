@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError
 from raykiln.fewshot.classes import (
     listed,
@@ -18,6 +19,7 @@ from raykiln.settings.fewshot import (
 from raykiln.settings.values import require_one_of
 
 
+@verb()
 def gen_tasks(
     dataname: str,
     root: str | Path,

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from raykiln.api.verbs import verb
 from raykiln.api.world import in_model_space, in_world
 from raykiln.data.read import read_scene
 from raykiln.data.scene import Scene
@@ -19,6 +20,7 @@ from raykiln.training.saved import SavedRun
 from raykiln.volume.field import Field
 
 
+@verb()
 def load(
     path: str | Path, *, device: str = "auto", backend: str = "auto", field: Field | None = None
 ) -> LoadedModel:

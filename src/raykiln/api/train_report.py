@@ -14,7 +14,7 @@ from raykiln.runtime.progress import warn
 from raykiln.training.loop import Trainer
 
 _LARGE_GAP_DB = 8.0
-"""Between training and held-out views. A capture with plenty of well-posed photos has 1 to 5."""
+"""Between training and held-out views."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ def main(arguments: Sequence[str]) -> None:
     command = parse(Doctor, "doctor", arguments)
     from raykiln.api.doctor import doctor
 
-    report, lines = doctor(), []
+    report = doctor()
+    lines = []
     for check in report.checks:
         lines.append(f"{check.status:<9}{check.name:<16}{check.detail}")
         if check.remedy:

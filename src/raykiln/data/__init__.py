@@ -1,1 +1,1 @@
-"""Scenes: their readers, their pixels and the demo scene."""
+"""Scenes: their readers and their pixels."""

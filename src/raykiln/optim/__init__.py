@@ -1,1 +1,1 @@
-"""Optimisers and their schedules."""
+"""Parameter groups, and the optimisers that step them."""

@@ -1,4 +1,4 @@
-"""NeRF's field: one deep network on sines and cosines of the position."""
+"""One deep network on sines and cosines of the position: Mildenhall et al., "NeRF" (2020)."""
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,8 @@ def _layer(inputs: int, outputs: int, bias: float = 0.0) -> nn.Linear:
 class NerfTrunk(Field):
     def __init__(self, bounds: Bounds, width: int, depth: int, features: int) -> None:
         super().__init__()
-        self.bounds, encoded = bounds, 3 + 6 * POSITION_OCTAVES
+        self.bounds = bounds
+        encoded = 3 + 6 * POSITION_OCTAVES
         inputs = [encoded, *(width + encoded * (n == SKIP_LAYER) for n in range(1, depth))]
         self.layers = nn.ModuleList(_layer(count, width) for count in inputs)
         self.to_density = _layer(width, 1, _FIRST_DENSITY)

@@ -1,4 +1,7 @@
-"""The PlenOctrees paper's model: a coarse network says where the fine one should look."""
+"""NeRF-SH: Yu et al., "PlenOctrees for Real-time Rendering of Neural Radiance Fields" (2021).
+
+As in NeRF's hierarchical sampling, a coarse network says where the fine one should look.
+"""
 
 import dataclasses
 import math
@@ -23,12 +26,12 @@ _DEFAULT_SH_DEGREE = 3
 _DEFAULT_RATE = 5e-4
 
 
-def spread(edges: Tensor, weights: Tensor, quantiles: Tensor) -> Tensor:
+def sample_histogram(edges: Tensor, weights: Tensor, quantiles: Tensor) -> Tensor:
     """The distances (R, S) at `quantiles` (R, S) of a histogram: `weights` between `edges`."""
-    shares = pad((weights + 1e-5).cumsum(1), (1, 0))
-    shares = shares / shares[:, -1:]
-    bins = (torch.searchsorted(shares, quantiles, right=True) - 1).clamp(0, weights.shape[1] - 1)
-    within = (quantiles - shares.gather(1, bins)) / shares.diff().gather(1, bins).clamp_min(1e-12)
+    cdf = pad((weights + 1e-5).cumsum(1), (1, 0))
+    cdf = cdf / cdf[:, -1:]
+    bins = (torch.searchsorted(cdf, quantiles, right=True) - 1).clamp(0, weights.shape[1] - 1)
+    within = (quantiles - cdf.gather(1, bins)) / cdf.diff().gather(1, bins).clamp_min(1e-12)
     return edges.gather(1, bins) + within.clamp(0, 1) * edges.diff().gather(1, bins)
 
 
@@ -73,9 +76,10 @@ class NerfModel(TrainableModel):
         return self.settings.nerf_rays
 
     def learning_rate(self, name: str, step: int, fraction: float) -> float:
-        steps, start = self.settings.nerf_warm_up_steps, self.settings.nerf_warm_up_start
-        warmth = math.sin(math.pi / 2 * min(step / steps, 1)) if steps else 1
-        return self._rate * self.settings.nerf_final_rate**fraction * (start + (1 - start) * warmth)
+        steps = self.settings.nerf_warm_up_steps
+        start = self.settings.nerf_warm_up_start
+        ramp = math.sin(math.pi / 2 * min(step / steps, 1)) if steps else 1
+        return self._rate * self.settings.nerf_final_rate**fraction * (start + (1 - start) * ramp)
 
     def occupied(self, points: Tensor) -> Tensor:
         return ((points >= self._box[0]) & (points <= self._box[1])).all(-1)
@@ -84,7 +88,8 @@ class NerfModel(TrainableModel):
         return self._trace_twice(rays, spans, at_random=False)[1]
 
     def loss(self, batch: Batch) -> BatchLoss:
-        settings, count = self.settings, len(batch.targets)
+        settings = self.settings
+        count = len(batch.targets)
         spans = whole_spans(count, self.compute.device)
         coarse, fine = (
             (colour + (1 - opacity[:, None]) * batch.backgrounds - batch.targets).square().mean(1)
@@ -92,14 +97,14 @@ class NerfModel(TrainableModel):
         )
         loss = ((coarse + fine) * batch.weights).sum()
         if settings.nerf_sparsity:
-            loss = loss + settings.nerf_sparsity * self._fullness()
+            loss = loss + settings.nerf_sparsity * self._sparsity_loss()
         samples_per_ray = 2 * settings.nerf_coarse_samples + settings.nerf_fine_samples
         return BatchLoss(loss, fine, count * samples_per_ray)
 
-    def _fullness(self) -> Tensor:
+    def _sparsity_loss(self) -> Tensor:
         """The mean opacity of short stretches at random places in the box."""
-        shares = torch.rand(self.settings.nerf_sparsity_points, 3, device=self.compute.device)
-        density, _ = self.field.density(torch.lerp(self._box[0], self._box[1], shares))
+        places = torch.rand(self.settings.nerf_sparsity_points, 3, device=self.compute.device)
+        density, _ = self.field.density(torch.lerp(self._box[0], self._box[1], places))
         length = self.settings.nerf_sparsity_length * self.scene_info.bounds.radius / BOX_RADIUS
         return 1 - torch.exp(-length * density).mean()
 
@@ -112,10 +117,12 @@ class NerfModel(TrainableModel):
         enter, leave = cross_box(*rays, *self._box)
         near = torch.maximum(enter, spans[:, 0])[:, None]
         far = torch.minimum(leave, spans[:, 1])[:, None]
-        near, far = torch.where(far > near, near, 0), torch.where(far > near, far, 0)
+        hits = far > near
+        near = torch.where(hits, near, 0)
+        far = torch.where(hits, far, 0)
         t = torch.lerp(near, far, strata(self.settings.nerf_coarse_samples))
         coarse, edges, weights = _composite(self.coarse, rays, t, near, far)
-        more = spread(edges, weights.detach(), strata(self.settings.nerf_fine_samples))
+        more = sample_histogram(edges, weights.detach(), strata(self.settings.nerf_fine_samples))
         t = torch.cat([t, more], dim=1).sort().values
         return coarse, _composite(self.field, rays, t, near, far)[0]
 
@@ -129,7 +136,8 @@ def _composite(
     density, features = field.density(points.flatten(0, 1))
     colours = field.colour(features, directions.flatten(0, 1), None).view(*t.shape, 3)
     edges = torch.cat([near, (t[:, :-1] + t[:, 1:]) / 2, far], dim=1)
-    depths = density.view_as(t) * edges.diff()
-    weights = torch.exp(depths - depths.cumsum(1)) * -torch.expm1(-depths)
+    optical_depths = density.view_as(t) * edges.diff()
+    transmittance = torch.exp(optical_depths - optical_depths.cumsum(1))
+    weights = transmittance * -torch.expm1(-optical_depths)
     traced = Traced((weights[..., None] * colours).sum(1), weights.sum(1), (weights * t).sum(1))
     return traced, edges, weights
