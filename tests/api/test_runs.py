@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,9 @@ from raykiln.cli.main import main
 from raykiln.data.read import read_scene
 from raykiln.evaluation.held_out import _strided, score_held_out
 from raykiln.geometry.lenses import Lens
+from raykiln.methods.options import plan_training
+from raykiln.methods.registry import METHODS, Entry
+from raykiln.methods.settings import HarmonicsSettings, RateSettings
 from raykiln.runs.folder import RunFolder
 from raykiln.settings.data import DataSettings
 from tests.datasets import assert_same_rays, write_transforms
@@ -197,6 +201,23 @@ def test_a_flag_that_does_not_apply_says_so(tiny_scene, tmp_path, capsys):
     assert "--nerf-width has no effect on --model ngp. It is for --model nerf-sh." in warnings
     assert "--max-splats has no effect" in warnings
     assert "--port 1 has no effect without --view" in warnings
+
+
+@dataclass(frozen=True, kw_only=True)
+class NovelSettings(HarmonicsSettings, RateSettings):
+    """Its bases are in the opposite order to those of the other methods."""
+
+    novelty: int = 3
+    """How novel."""
+
+
+def test_a_line_in_the_registry_gives_a_method_its_flags(monkeypatch, capsys):
+    monkeypatch.setitem(METHODS, "novel", Entry("nowhere", NovelSettings, "a new idea"))
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    assert re.search(r"--novelty INT +How novel\. \(default: 3\)", capsys.readouterr().out)
+    plan = plan_training({"model": "novel", "novelty": 5, "sh_degree": 1})
+    assert plan.method == NovelSettings(novelty=5, sh_degree=1)
 
 
 def test_help_begins_with_the_common_flags(capsys):

@@ -1,8 +1,11 @@
 """raykiln train"""
 
+import ast
 import dataclasses
+import inspect
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,7 +23,9 @@ _SUMMARY = (
     "Train a model of a scene. The same command on an existing run resumes it, "
     "and so does `raykiln train RUN`."
 )
-_FIRST_IN_HELP = "data out model seconds steps view downscale holdout box max_splats device json"
+_FIRST_IN_HELP = (
+    "data out model seconds steps view downscale holdout box max_splats refine device json"
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,21 +41,43 @@ def _command_class() -> type:
     choices: Any = Literal[tuple(METHODS)]
     summaries = "; ".join(f"{kind}: {entry.summary}" for kind, entry in METHODS.items())
     model = Annotated[choices, tyro.conf.arg(help=f"What to train. {summaries}.")]
-    methods = dict.fromkeys(entry.settings for entry in METHODS.values())
+    fields = {"model": (model, dataclasses.field(default=TrainSettings.model))}
+    methods = [entry.settings for entry in METHODS.values()]
+    for settings in sorted(methods, key=lambda kind: len(dataclasses.fields(kind))):
+        fields |= _flags_of(settings)
     # A dataclass lists the fields of its last base first, and an override keeps its field's place.
-    most_flags_first = sorted(methods, key=lambda kind: -len(dataclasses.fields(kind)))
     places = [(name, object) for name in _FIRST_IN_HELP.split()]
     first = dataclasses.make_dataclass("First", places, frozen=True, kw_only=True)
-    bases: tuple[type, ...] = (Command, *most_flags_first, TrainSettings, _Paths, first)
     return dataclasses.make_dataclass(
         "Train",
-        [("model", model, dataclasses.field(default=TrainSettings.model))],
-        bases=bases,
-        # Only the chosen method's checks apply, and `train` makes them.
-        namespace={"__doc__": _SUMMARY, "__post_init__": TrainSettings.__post_init__},
+        [(name, *definition) for name, definition in fields.items()],
+        bases=(Command, TrainSettings, _Paths, first),
+        namespace={"__doc__": _SUMMARY},
         frozen=True,
         kw_only=True,
     )
+
+
+def _flags_of(settings: type) -> dict[str, tuple[Any, Any]]:
+    """Copied, not inherited: two methods may order the bases that they share differently."""
+    docstrings = {
+        name: text for kind in reversed(settings.__mro__[:-1]) for name, text in _docstrings(kind)
+    }
+    return {
+        field.name: (
+            Annotated[field.type, tyro.conf.arg(help=docstrings.get(field.name))],
+            dataclasses.field(default=field.default),
+        )
+        for field in dataclasses.fields(settings)
+    }
+
+
+def _docstrings(kind: type) -> Iterator[tuple[str, str]]:
+    """Each field's name, with the string that follows it in the class's source."""
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    for field, text in pairwise(ast.iter_child_nodes(definition)):
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
+            yield ast.unparse(field.target), " ".join(ast.literal_eval(text.value).split())
 
 
 def main(arguments: Sequence[str]) -> None:
