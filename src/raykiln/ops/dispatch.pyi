@@ -121,6 +121,11 @@ class _HashGrid(Protocol):
     def forward(self, points: Tensor, table: Tensor, layout: GridLayout, /) -> Tensor: ...
     def backward(self, points: Tensor, gradient: Tensor, layout: GridLayout, /) -> Tensor: ...
 
+class _PlainHashGrid(_HashGrid, Protocol):
+    def point_gradients(
+        self, points: Tensor, table: Tensor, gradient: Tensor, layout: GridLayout, /
+    ) -> Tensor: ...
+
 class _March(Protocol):
     def march(self, rays: Rays, jitter: Tensor, spans: Tensor, grid: MarchGrid, /) -> Samples: ...
 
@@ -232,6 +237,8 @@ def twin(backend: Literal["reference", "cpu"], op: Literal["draw"]) -> _Draw: ..
 @overload
 def twin(backend: Backend, op: Literal["fused"]) -> _Fused: ...
 @overload
+def twin(backend: Literal["reference"], op: Literal["hashgrid"]) -> _PlainHashGrid: ...
+@overload
 def twin(backend: Backend, op: Literal["hashgrid"]) -> _HashGrid: ...
 @overload
 def twin(backend: Backend, op: Literal["march"]) -> _March: ...
@@ -253,7 +260,8 @@ _SERIAL_ADAM: list[_SerialAdam] = [plain_adam, cuda_adam]
 _COMPOSITE: list[_Composite] = [plain_composite, cpu_composite, cuda_composite]
 _DRAW: list[_Draw] = [plain_draw, cpu_draw]
 _FUSED: list[_Fused] = [cpu_fused, cuda_fused]
-_HASH_GRID: list[_HashGrid] = [plain_hashgrid, cpu_hashgrid, cuda_hashgrid]
+_PLAIN_HASH_GRID: _PlainHashGrid = plain_hashgrid
+_HASH_GRID: list[_HashGrid] = [cpu_hashgrid, cuda_hashgrid]
 _MARCH: list[_March] = [plain_march, cpu_march, cuda_march]
 _MLP: list[_Mlp] = [plain_mlp, cpu_mlp, cuda_mlp]
 _SOAP: list[_Soap] = [plain_soap, cuda_soap]
