@@ -63,7 +63,8 @@ def quality(data, scratch, model, device, scale):
 
 def speed(data, run, device, scale):
     """Each back end extends its own copy of one run, so both train the same model."""
-    base, rates = raykiln.train(data, run, device=device), {}
+    base = raykiln.train(data, run, device=device)
+    rates = {}
     for backend in ("auto", "reference"):
         copy = shutil.copytree(run, run.with_name(backend))
         total = base.train_seconds + SPEED_SECONDS * scale
@@ -77,7 +78,8 @@ def frames_a_second(draw, cameras, seconds):
     wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
     draw(cameras[0])
     wait()
-    start, count = time.perf_counter(), 0
+    start = time.perf_counter()
+    count = 0
     while time.perf_counter() - start < seconds:
         draw(cameras[count % len(cameras)])
         wait()
@@ -115,7 +117,8 @@ def main():
     if options.tests:
         whole_test_suite()
     with tempfile.TemporaryDirectory() as folder:
-        scratch, data = Path(folder), options.data
+        scratch = Path(folder)
+        data = options.data
         if data is None:
             data = scratch / "demo"
             write_demo_scene(data)

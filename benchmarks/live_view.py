@@ -30,7 +30,8 @@ WARM_UP_SECONDS = 20
 def training(data: Path) -> Iterator[str]:
     no_display = {**os.environ, "DISPLAY": "", "WAYLAND_DISPLAY": "", "BROWSER": ""}
     with tempfile.TemporaryDirectory() as scratch:
-        log, run = Path(scratch, "log"), Path(scratch, data.resolve().name)
+        log = Path(scratch, "log")
+        run = Path(scratch, data.resolve().name)
         arguments = "train", data, "--out", run, "--seconds", "300", "--view"
         no_saves = "--save-every", "300"  # which would fall in some windows and not in others
         command = [sys.executable, "-m", "raykiln", *arguments, *no_saves]
@@ -68,7 +69,8 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         while status(url)["seconds"] < WARM_UP_SECONDS:
             time.sleep(1)
-        closed, opened = [steps_in(options.window, url)], []
+        closed = [steps_in(options.window, url)]
+        opened = []
         for _ in range(options.turns):
             page = browser.new_page(viewport={"width": 1280, "height": 720})
             page.goto(url)

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from raykiln.api.crop import box_of
 from raykiln.api.load import open_run
 from raykiln.api.octree_files import OctreeReport, output_path, save
 from raykiln.api.verbs import verb
-from raykiln.api.world import box_to_model
 from raykiln.octree.bake import bake_model
 from raykiln.protocols import Renderer
 from raykiln.settings.bake import BakeSettings
@@ -21,6 +21,7 @@ def bake(run: str | Path | Renderer, out: str | Path, **options: Any) -> OctreeR
     started = time.perf_counter()
     model = open_run(run, settings)
     out = output_path(out)
-    box = box_to_model(settings.box, model.scene_info.placement)
-    settings = dataclasses.replace(settings, box=box)
+    if box := box_of(settings, model.scene_info.placement):
+        bounds = box.bounds()  # a tree's sides run along the world's axes
+        settings = dataclasses.replace(settings, box=(*bounds.low, *bounds.high), box_axes=None)
     return save(out, bake_model(model, settings), started)

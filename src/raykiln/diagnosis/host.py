@@ -58,7 +58,8 @@ def memory() -> Check:
 
 
 def kernel_cache() -> Check:
-    folder, remedy = cache_folder("kernels"), "Set RAYKILN_CACHE to a folder that you can write to."
+    folder = cache_folder("kernels")
+    remedy = "Set RAYKILN_CACHE to a folder that you can write to."
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

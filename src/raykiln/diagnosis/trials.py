@@ -50,7 +50,8 @@ def _pytorch(on: Compute) -> Sequence[Tensor]:
 
 
 def _march(on: Compute) -> Sequence[Tensor]:
-    edges, box = torch.linspace(0, 4, 80), torch.tensor([[-1.0] * 3, [1.0] * 3])
+    edges = torch.linspace(0, 4, 80)
+    box = torch.tensor([[-1.0] * 3, [1.0] * 3])
     words = torch.randint(2**31, (16**3 // 32,), dtype=torch.int32)
     march_grid = MarchGrid(edges.to(on.device), box.to(on.device), 0.0, 16, words.to(on.device))
     spans = torch.tensor([0.0, 9]).repeat(_RAYS, 1).to(on.device)
@@ -117,8 +118,10 @@ def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> S
         value.data.copy_(_random(on, *value.shape) * (3 if value is field.table else 0.3))
     kind = MarchedModel if on.backend == "reference" else GridModel
     model = kind(field, Recipe(shape, marching, learning), cells, scene_info, on)
-    rays, frames = _rays(on), torch.zeros(_RAYS, dtype=torch.int32, device=on.device)
-    jitter, weights = _random(on, _RAYS, low=0), _random(on, _RAYS, low=0) / _RAYS
+    rays = _rays(on)
+    frames = torch.zeros(_RAYS, dtype=torch.int32, device=on.device)
+    jitter = _random(on, _RAYS, low=0)
+    weights = _random(on, _RAYS, low=0) / _RAYS
     colours = _random(on, _RAYS, 3, low=0), _random(on, _RAYS, 3, low=0)
     gradients = model.gradients(Batch(rays, frames, jitter, *colours, weights))
     by_name = dict(zip(model.learned(), gradients.dense, strict=True))
@@ -130,13 +133,15 @@ def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> S
 
 def _octree(on: Compute) -> Sequence[Tensor]:
     cells = torch.tensor([[1, 0, -1, -2, 0, -3, -4, -5], [-6, 0, -7, -8, -9, 0, -10, -11]])
-    cube_transform, lobes = torch.full((2, 3), 0.5, device=on.device), _random(on, 9, 0)
+    cube_transform = torch.full((2, 3), 0.5, device=on.device)
+    lobes = _random(on, 9, 0)
     density = _random(on, 11, low=0.5, high=5).requires_grad_()
     colour = trace.pack_colour(_random(on, 11, 3, 9)).requires_grad_()
     tree = trace.prepare(
         cells.int().to(on.device), density, colour, cube_transform, lobes, on.backend
     )
-    rays, peaks = _rays(on), torch.zeros_like(density)
+    rays = _rays(on)
+    peaks = torch.zeros_like(density)
     trace.weigh(tree._replace(density=density.detach()), rays, peaks, on.backend)
     stored = tree._replace(density=density.detach(), colour=colour.detach().half())
     as_stored = trace.trace(stored, rays, on.backend)
@@ -193,6 +198,7 @@ def results_of(name: str, on: Compute) -> list[Tensor]:
 def try_out(name: str, on: Compute) -> None:
     """Raises ArithmeticError if the results are wrong."""
     for found, expected in zip(results_of(name, on), results_of(name, _REFERENCE), strict=True):
-        error, size = float((found - expected).norm()), float(expected.norm())
+        error = float((found - expected).norm())
+        size = float(expected.norm())
         if not error <= _TOLERANCE * size:
             raise ArithmeticError(f"a result of size {size:.3g} is wrong by {error:.3g}")

@@ -34,7 +34,8 @@ class Chunks:
     """Cuts jobs into chunks, which stay smaller once memory has run out."""
 
     def __init__(self, size: int, unit: str) -> None:
-        self._size, self._what = size, f"{unit} at a time"
+        self._size = size
+        self._what = f"{unit} at a time"
 
     def map(self, work: Callable[[slice], T], count: int, bar: Bar | None = None) -> list[T]:
         """The results of consecutive slices. An empty job still has one."""
@@ -60,7 +61,8 @@ class Uploader:
     """Copies to a GPU through pinned memory, so that the host need not wait, while there is any."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._pinning = device, device.type == "cuda"
+        self._device = device
+        self._pinning = device.type == "cuda"
 
     def __call__(self, tensor: Tensor) -> Tensor:
         if self._pinning and tensor.is_cpu:

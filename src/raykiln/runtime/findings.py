@@ -51,7 +51,8 @@ def _has_code_for(capability: tuple[int, int], architectures: tuple[str, ...]) -
 
 def device_problem(facts: GpuFacts, index: int) -> Check | None:
     """The first reason why PyTorch could not use the card at all."""
-    card, pytorch = facts.card, f"PyTorch {facts.torch_version}"
+    card = facts.card
+    pytorch = f"PyTorch {facts.torch_version}"
     if not facts.visible:
         return _invisible(facts)
     if index >= facts.visible:
@@ -70,7 +71,8 @@ def device_problem(facts: GpuFacts, index: int) -> Check | None:
 
 
 def _invisible(facts: GpuFacts) -> Check:
-    card, pytorch = facts.card, f"PyTorch {facts.torch_version}"
+    card = facts.card
+    pytorch = f"PyTorch {facts.torch_version}"
     if not card:
         remedy = f"If there is one: {_install_driver(facts)}" if facts.wsl else None
         return Check("card", "note", "No NVIDIA card was found.", remedy)

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import torch
 
-_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
 _WSL_TOOLS = "/usr/lib/wsl/lib"
 
 
@@ -40,7 +41,8 @@ class GpuFacts:
 
 def gather_facts(index: int = 0) -> GpuFacts:
     card, driver = _ask_driver()
-    visible, capability = torch.cuda.device_count() if torch.cuda.is_available() else 0, None
+    visible = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    capability = None
     if index < visible:
         with suppress(RuntimeError):  # the trials will meet it again, and report it
             card = torch.cuda.get_device_name(index)

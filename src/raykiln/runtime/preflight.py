@@ -17,7 +17,8 @@ from raykiln.runtime.findings import Check
 from raykiln.runtime.gpu_facts import GpuFacts, free_bytes, gather_facts
 from raykiln.runtime.progress import note
 
-STARTED, FAILED = "trial: ", "failed: "
+STARTED = "trial: "
+FAILED = "failed: "
 _CHILD = ("-m", "raykiln.diagnosis")
 _PYTORCH_TRIAL = "PyTorch"
 GRAPH_TRIAL = "CUDA graph"
@@ -57,9 +58,11 @@ def run_trials(device: str, backend: str, names: Sequence[str] = ()) -> Failure 
         )
         if not child.returncode:
             return None
-        output, reason = child.stdout, _cause_of_death(child)
+        output = child.stdout
+        reason = _cause_of_death(child)
     except subprocess.TimeoutExpired as expired:
-        output, reason = expired.stdout or b"", f"it did not end in {_PATIENCE_SECONDS} s"
+        output = expired.stdout or b""
+        reason = f"it did not end in {_PATIENCE_SECONDS} s"
     log, _, complaint = output.decode(errors="replace").partition(FAILED)
     started = [line.removeprefix(STARTED) for line in log.splitlines() if line.startswith(STARTED)]
     reason = complaint.partition("\n")[0].strip() or reason

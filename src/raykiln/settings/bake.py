@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from raykiln.settings.compute import ComputeSettings
-from raykiln.settings.values import require_box, require_choices, require_one_of, require_range
+from raykiln.settings.crop import BoxSettings
+from raykiln.settings.values import require_choices, require_one_of, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class BakeSettings(ComputeSettings):
+class BakeSettings(BoxSettings, ComputeSettings):
     resolution: int | None = None
     """Voxels along each side: a power of two up to 1024. By default 512; less for small photos."""
     sh_degree: int | None = None
@@ -23,8 +24,8 @@ class BakeSettings(ComputeSettings):
     """Points of the field that are averaged in each voxel."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choices(self)
-        require_box(self.box)
         require_range(self, "sh_degree", 0, 4)
         require_range(self, "threshold", 1e-6, 0.99)
         require_range(self, "samples", 1, 1024)

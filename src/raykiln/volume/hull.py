@@ -113,7 +113,8 @@ def fit_bounds(silhouettes: Silhouettes, bounds: Bounds) -> Bounds | None:
 
     Space that few views see is hardly carved, so it is taken in only if the silhouettes need it.
     """
-    cube, resolution = Bounds.around(bounds.centre, 2 * bounds.radius), 128
+    cube = Bounds.around(bounds.centre, 2 * bounds.radius)
+    resolution = 128
     shares = silhouettes.carve(cube, resolution)
     if not shares.any():
         raise RaykilnError(
@@ -156,6 +157,7 @@ def cells_in_view(cameras: Sequence[Camera], bounds: Bounds, resolution: int) ->
     for camera in cameras:
         seen = _in_picture(camera, *camera.project(points)[:2])
         mask[unseen[seen].unbind(1)] = True
-        unseen, points = unseen[~seen], points[~seen]
+        unseen = unseen[~seen]
+        points = points[~seen]
     grown = torch.nn.functional.max_pool3d(mask[None].float(), 3, stride=1, padding=1)
     return _split(grown[0] > 0)

@@ -122,7 +122,8 @@ class MarchedModel(TrainableModel):
         self.optimiser.update_preconditioners()
 
     def end_round(self, samples_per_step: float) -> None:
-        batch, rays = self.recipe.learning.batch, self.rays_per_step
+        batch = self.recipe.learning.batch
+        rays = self.rays_per_step
         wanted = rays * min(batch / max(samples_per_step, 1), 2)
         self.ray_count.fill_(max(round(min(wanted, batch)), _FEWEST_RAYS))
 
@@ -132,7 +133,8 @@ class MarchedModel(TrainableModel):
             self.field.density(batch.rays.origins)
 
     def occupied(self, points: Tensor) -> Tensor:
-        local, march_grid = self.scene_info.bounds.to_local(points), self.training_plan.march_grid
+        local = self.scene_info.bounds.to_local(points)
+        march_grid = self.training_plan.march_grid
         inside = ((local >= march_grid.box[0]) & (local <= march_grid.box[1])).all(-1)
         return inside & march_grid.contains(contract(local, march_grid.shell))
 
@@ -169,7 +171,8 @@ class MarchedModel(TrainableModel):
         self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, plan: MarchPlan
     ) -> Shaded:
         """Density is found twice: without a graph for all samples, then for the visible ones."""
-        backend, stop = self.compute.backend, plan.cutoffs.transmittance
+        backend = self.compute.backend
+        stop = plan.cutoffs.transmittance
         local_spans = spans / self.radius
         samples = march(self._local(_fixed(rays)), jitter, local_spans, plan.march_grid, backend)
         with torch.no_grad():
@@ -192,7 +195,8 @@ class MarchedModel(TrainableModel):
         self, rays: Rays, jitter: Tensor, samples: Samples, march_grid: MarchGrid
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """For each sample: its alpha, the field's features, its ray and its local distance."""
-        edges, radius = march_grid.edges, self.radius
+        edges = march_grid.edges
+        radius = self.radius
         owners = owners_of(samples.offsets)
         enter, _ = cross_box(*self._local(_fixed(rays)), *march_grid.box)
         lengths = edges.diff()[samples.steps]

@@ -34,7 +34,8 @@ class Occupancy(nn.Module):
 
     def __init__(self, recipe: Marching, bounds: Bounds, cells: Tensor) -> None:
         super().__init__()
-        self.recipe, self.bounds = recipe, bounds
+        self.recipe = recipe
+        self.bounds = bounds
         half = np.full(3, FAR) if bounds.unbounded else bounds.size / 2 / bounds.radius
         cells = cells.cpu()  # it is built on the host, and its model then moves it
         self.register_buffer("cells", cells)
@@ -56,7 +57,8 @@ class Occupancy(nn.Module):
         if not self.bounds.unbounded:
             diagonal = np.linalg.norm(self.bounds.size) / self.bounds.radius
             return np.arange(min(math.ceil(diagonal / step), MAX_STEPS) + 1) * step
-        near, knee = float(self.near), max(self.recipe.growth_start, self.recipe.first_near)
+        near = float(self.near)
+        knee = max(self.recipe.growth_start, self.recipe.first_near)
         # Even steps in s, where t = s up to the knee and 1/t falls linearly from there.
         end = 2 * knee - knee**2 / FAR
         s = np.linspace(near, end, min(math.ceil((end - near) / step), MAX_STEPS) + 1)
@@ -68,7 +70,8 @@ class Occupancy(nn.Module):
         Rays start far out at first. Otherwise each photo could be explained by a painting just in
         front of its camera, which is where floaters come from.
         """
-        recipe, done = self.recipe, min(fraction / self.recipe.refined_at, 1)
+        recipe = self.recipe
+        done = min(fraction / self.recipe.refined_at, 1)
         self.step.fill_(recipe.first_step * (recipe.step / recipe.first_step) ** done)
         self.near.fill_(recipe.first_near + (recipe.near - recipe.first_near) * done**2)
 
@@ -101,7 +104,8 @@ class Occupancy(nn.Module):
         return density * self.bounds.radius * stretch
 
     def _mark(self, cells: Tensor, occupied: Tensor) -> None:
-        words, bits = cells >> 5, cells & 31
+        words = cells >> 5
+        bits = cells & 31
         change = occupied.int() - (self.occupied.index_select(0, words) >> bits & 1)
         self.occupied.index_add_(0, words, change << bits)
 

@@ -77,5 +77,7 @@ class Recipe:
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        field, marching, learning = value["field"], value["marching"], value["learning"]
+        field = value["field"]
+        marching = value["marching"]
+        learning = value["learning"]
         return cls(FieldShape(**field), Marching(**marching), Learning(**learning))

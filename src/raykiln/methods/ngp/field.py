@@ -31,12 +31,15 @@ class GridField(Field):
 
     def __init__(self, shape: FieldShape, bounds: Bounds, frames: int, compute: Compute) -> None:
         super().__init__()
-        self.shape, self.bounds, self.backend = shape, bounds, compute.backend
+        self.shape = shape
+        self.bounds = bounds
+        self.backend = compute.backend
         self.layout = GridLayout(shape.levels, shape.log2_entries, shape.coarsest, shape.finest)
         code = CODE_WIDTH if shape.appearance else 0
         self.head_widths: tuple[int, ...] = ()
         if shape.sh_degree is None:
-            self.terms, outputs = HEAD_TERMS, HEAD_FEATURES
+            self.terms = HEAD_TERMS
+            outputs = HEAD_FEATURES
             hidden = [shape.hidden] * shape.head_layers
             self.head_widths = (HEAD_FEATURES + HEAD_TERMS + code, *hidden, 16)
         else:

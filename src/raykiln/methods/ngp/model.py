@@ -50,7 +50,9 @@ class GridModel(MarchedModel):
 
     def apply_gradients(self, gradients: Gradients, step: int, fraction: float) -> None:
         assert gradients.sparse is not None
-        table, layout, backend = self.field.table, self.field.layout, self.compute.backend
+        table = self.field.table
+        layout = self.field.layout
+        backend = self.compute.backend
         adam = self.adam_step(TABLE, step, fraction)
         moments = self.optimiser.group.moments_of(TABLE, adam.moment_count)
         networks = partial(super().apply_gradients, gradients, step, fraction)
