@@ -45,7 +45,10 @@ def main(arguments: Sequence[str]) -> None:
     reports = []
     for number, model in enumerate(command.model, 1):
         out = command.out and command.out / f"{number}-{model.resolve().stem}"
-        reports.append(evaluate(model, command.data, out, **options))
+        try:
+            reports.append(evaluate(model, command.data, out, **options))
+        except RaykilnError as error:
+            raise RaykilnError(f"Cannot score {model}. {error}") from error
     show(command, {"models": [dataclasses.asdict(report) for report in reports]}, _table(reports))
 
 
