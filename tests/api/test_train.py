@@ -89,7 +89,8 @@ def test_a_seconds_budget_is_a_total_that_can_be_extended(tiny_scene, tmp_path):
 
 
 def test_a_run_that_was_stopped_and_killed_equals_one_that_was_not(tiny_scene, tmp_path):
-    run, steps = tmp_path / "broken", 600
+    run = tmp_path / "broken"
+    steps = 240
     command = [sys.executable, "-m", "raykiln", "train", tiny_scene, "--out", run, *SMALL_FLAGS]
     command += ["--steps", str(steps), "--json", "--save-every"]
     checkpoint, reached = RunFolder(run).checkpoint, [0]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import raykiln
-from raykiln.compat.plan import Step
+from raykiln.compat.plan import Call
 from raykiln.demo_scene import write_demo_scene
 from raykiln.errors import RaykilnError
 from raykiln.runs.files import replacing, write_bytes
@@ -91,9 +91,9 @@ def test_another_tools_pictures_are_kept(tmp_path, monkeypatch):
 
     monkeypatch.setattr(raykiln, "evaluate", evaluate)
     (tmp_path / "000.png").write_text("theirs")
-    step = Step("eval", TREE, tmp_path, picture_names=lambda view: {"prediction": "000.png"})
-    step.run()
-    step.run()
+    call = Call("eval", TREE, tmp_path, picture_names=lambda view: {"prediction": "000.png"})
+    call.run()
+    call.run()
     assert texts(tmp_path) == {"000.png": "new", "earlier-1/000.png": "theirs"}
 
 
