@@ -3,7 +3,7 @@
 python benchmarks/page.py SPLATS [--megabytes 10] [--keep FILE.sog] [--screenshot FILE.png]
 
 A scene that is too small for such a page is filled up with shaken copies of its splats. The first
-picture is the first that WebGL drew, and not the still one that the page holds.
+picture is the first that WebGL drew, of the coarse scene. The page's still picture comes sooner.
 """
 
 import argparse
@@ -64,12 +64,14 @@ def main() -> None:
         file = Path(scratch, "page.html")
         file.write_bytes(page_bytes(splats.read_bytes(), FORMAT, options.model.stem))
         firsts = []
+        wholes = []
         sharps = []
         for _ in range(options.repeats):
             with new_browser(options.size) as page:
                 start = time.perf_counter()
                 page.goto(file.as_uri(), wait_until="commit")
                 firsts.append(wait_for(page, ".has-picture") - start)
+                wholes.append(wait_for(page, ":has(#loading[hidden])") - start)
                 sharps.append(wait_for(page, "[data-state=still]") - start)
                 picture, camera = picture_and_camera(page)
                 summary = page.text_content("#summary")
@@ -78,6 +80,7 @@ def main() -> None:
         print(summary)
         row("the page", file.stat().st_size / 1e6, "MB")
         row(f"first picture, median of {len(firsts)}", statistics.median(firsts), "s", at_most=3)
+        row("first picture of the whole scene", statistics.median(wholes), "s")
         row("sharp picture", statistics.median(sharps), "s")
         expected = raykiln.load(splats).render(camera).to_uint8()
         row("agreement with Python", psnr(picture, expected), "dB", at_least=40)

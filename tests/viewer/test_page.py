@@ -106,6 +106,8 @@ def test_a_coarse_scene_shows_until_the_rest_has_arrived(visit, large_file, tmp_
     page = visit(blank.as_uri())
     page.tab.evaluate("text => { document.open(); document.write(text + '<br>') }", first)
     page.tab.wait_for_selector(".has-picture #loading")
+    assert page.tab.is_visible("#poster")
+    page.drag((9, 0)).tab.wait_for_selector("#poster", state="hidden")
     rest = '<script type="text/plain" data-file="scene.ply"' + rest
     page.tab.evaluate("text => { document.write(text); document.close() }", rest)
     assert page.still().tab.text_content("#summary").startswith("16K splats")

@@ -23,6 +23,9 @@ import { Viewer } from "./viewer.js";
 
 const DOWNLOAD_FRACTION = 0.6; // of the progress bar
 const COARSE_DELAY_MILLISECONDS = 400; // a scene that comes sooner needs no coarse one first
+const SLOW_TO_UNPACK_BYTES = 3e6; // unless it is this large
+const COARSE_PATIENCE_MILLISECONDS = 2000;
+const COARSE_PASS_SECONDS = 0.1; // to sharpen it any further would hold the whole scene up
 
 const viewer = new Viewer(element("picture"));
 const site = embedded.isEmbedded() ? embedded : network;
@@ -76,12 +79,16 @@ async function showDropped(file, signal) {
 /** Gives whether a few large splats now stand in for the scene, which is still on its way. */
 async function showCoarse({ name, coarse, staging, bytes }, arriving, signal) {
   const isSlow = pause(COARSE_DELAY_MILLISECONDS).then(() => true);
-  if (!(await Promise.race([isSlow, arriving.then(() => false)]))) return false;
+  if (bytes < SLOW_TO_UNPACK_BYTES && !(await Promise.race([isSlow, arriving.then(() => false)]))) return false;
   const file = await site.download(coarse, () => {});
   const listener = { onProgress: () => signal.throwIfAborted(), onContextLost() {} };
   const model = await openModel({ file, name, suffix: suffixOf(coarse), sceneInfo: staging }, listener);
   Object.assign(model, { key: `${name} ${bytes}`, summary: "Loading", isCoarse: true });
+  model.source.passSeconds = COARSE_PASS_SECONDS;
   viewer.open(model, recall(model, { fromAddress: true }));
+  // Unpacking would delay its picture, but in a hidden tab that never comes.
+  const isPainted = new Promise((resolve) => viewer.addEventListener("picture", resolve, { once: true }));
+  await Promise.race([isPainted, pause(COARSE_PATIENCE_MILLISECONDS)]);
   return true;
 }
 
@@ -93,6 +100,7 @@ async function showServedFile(scene, signal) {
     const detail = `${formatBytes(received)} of ${formatBytes(bytes)}`;
     showLoading(name, detail, DOWNLOAD_FRACTION * Math.min(received / bytes, 1));
   });
+  arriving.catch(() => {}); // it is awaited later
   // Whatever keeps the coarse scene from showing is told when the whole one meets it too.
   const hasCoarse = scene.coarse && (await showCoarse(scene, arriving, signal).catch(() => false));
   const input = { file: await arriving, name, path, suffix: suffixOf(served), sceneInfo: staging };

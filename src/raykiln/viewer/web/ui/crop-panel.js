@@ -16,6 +16,25 @@ export function shownCrop({ state, model }) {
   return state.crop ?? widestCrop(model.stage, axes);
 }
 
+/** Between a slider's fractions and places along an axis. The subject gets much of the track. */
+function trackOf(stage, axes, axis) {
+  const widest = widestCrop(stage, axes);
+  const [low, high] = ENDS.map((end) => widest[end][axis]);
+  let warp = (place) => place;
+  let unwarp = warp;
+  if (stage.subject) {
+    const subject = enclosing([subjectBox(stage.subject)], axes);
+    const middle = (subject.low[axis] + subject.high[axis]) / 2;
+    const reach = Math.max(subject.high[axis] - subject.low[axis], (high - low) / 1000) / 3;
+    warp = (place) => Math.asinh((place - middle) / reach);
+    unwarp = (warped) => middle + reach * Math.sinh(warped);
+  }
+  return {
+    fractionOf: (place) => (warp(place) - warp(low)) / (warp(high) - warp(low)),
+    placeAt: (fraction) => unwarp(warp(low) + fraction * (warp(high) - warp(low))),
+  };
+}
+
 function namesOf(axes, up) {
   if (!isTurned(axes) && !isVisitor()) return ["X", "Y", "Z"];
   const level = ["Width", "Depth", "Height"];
@@ -25,13 +44,12 @@ function namesOf(axes, up) {
 function show(viewer) {
   const { stage } = viewer.model;
   const crop = shownCrop(viewer);
-  const widest = widestCrop(stage, crop.axes);
   const { box, axes } = spellCrop(crop, stage, DIGITS);
   const names = namesOf(crop.axes, stage.up);
   all(".crop-row").forEach((row, axis) => {
     const span = row.querySelector(".span");
-    const fractions = ENDS.map((end) =>
-      (crop[end][axis] - widest.low[axis]) / (widest.high[axis] - widest.low[axis]));
+    const { fractionOf } = trackOf(stage, crop.axes, axis);
+    const fractions = ENDS.map((end) => fractionOf(crop[end][axis]));
     row.firstElementChild.textContent = names[axis];
     ENDS.forEach((end, at) => {
       span.children[at].value = fractions[at];
@@ -48,11 +66,9 @@ function show(viewer) {
 export function attachCrop(viewer) {
   function slide(axis, end, fraction) {
     const crop = structuredClone(shownCrop(viewer));
-    const { low, high } = widestCrop(viewer.model.stage, crop.axes);
-    const side = high[axis] - low[axis];
-    const value = low[axis] + fraction * side;
-    if (end === "low") crop.low[axis] = Math.min(value, crop.high[axis] - THINNEST_FRACTION * side);
-    else crop.high[axis] = Math.max(value, crop.low[axis] + THINNEST_FRACTION * side);
+    const { fractionOf, placeAt } = trackOf(viewer.model.stage, crop.axes, axis);
+    if (end === "low") crop.low[axis] = placeAt(Math.min(fraction, fractionOf(crop.high[axis]) - THINNEST_FRACTION));
+    else crop.high[axis] = placeAt(Math.max(fraction, fractionOf(crop.low[axis]) + THINNEST_FRACTION));
     viewer.update({ crop });
   }
   all(".span").forEach((span, axis) => {

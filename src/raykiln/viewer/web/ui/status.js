@@ -81,6 +81,16 @@ export function attachStatus(viewer) {
     setState({ sharper: "sharpening", still: "still" }[type] ?? "moving");
   });
   attachFrameRate(viewer);
+  attachPoster(viewer);
+}
+
+/** The still picture looks better than a coarse scene does, until someone wants to move. */
+function attachPoster(viewer) {
+  let isTouched = false;
+  for (const name of ["pointerdown", "keydown", "wheel"]) addEventListener(name, () => (isTouched = true));
+  viewer.on("picture", () => {
+    if (isTouched || !viewer.model.isCoarse) element("poster").classList.add("is-gone");
+  });
 }
 
 /** Frames a second while the view last moved, and the size of the picture now. */
