@@ -12,8 +12,10 @@ from raykiln.api.load import load
 from raykiln.api.view import view
 from raykiln.errors import RaykilnError
 from raykiln.octree.npz import read_octree, write_octree
+from raykiln.splats.formats import write_splats
 from tests.trees import make_tree
 from tests.viewer.pages import camera, decibels, decode
+from tests.viewer.splat_scenes import visible_scene
 
 
 def test_an_export_does_not_tell_where_the_photos_are(tmp_path):
@@ -51,6 +53,21 @@ def test_a_tree_is_served_until_interrupted_unless_the_full_check_fails(tmp_path
     np.savez(path, **{**arrays, "child": -arrays["child"]})
     with pytest.raises(RaykilnError, match="backwards"):
         view(path, port=0, browser=False)
+
+
+def test_a_splat_file_is_served_as_it_is_with_its_path_for_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_splats(path := tmp_path / "out" / "vase.spz", visible_scene(40))
+
+    def fetch_and_interrupt(report):
+        scene = json.load(urlopen(report.url + "scene.json"))
+        assert (scene["name"], scene["path"]) == ("vase.spz", "out/vase.spz")
+        assert urlopen(report.url + scene["splats"]).read() == path.read_bytes()
+        raise KeyboardInterrupt
+
+    assert view(path, port=0, browser=False, on_ready=fetch_and_interrupt).url
+    site = view(path, export=tmp_path / "site").export
+    assert "path" not in json.loads((site / "scene.json").read_text())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import shlex
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from raykiln.cli.main import main
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.placement import Placement
 from raykiln.splats.formats import read_splats, write_splats
-from tests.viewer.pages import EYE, SMALL, TARGET, address, camera, decibels
+from tests.viewer.pages import EYE, SMALL, TARGET, address, camera, decibels, decode
 from tests.viewer.splat_scenes import ARC_DEGREES, AXES, visible_scene
 
 SCENE = visible_scene(40)
@@ -118,6 +119,30 @@ def test_a_path_holds_each_view_the_crop_and_the_background(opened, tmp_path):
     command = f"raykiln render {name}.ply --poses {file.name} --out {name}.mp4"
     assert page.tab.text_content("#path-command") == command
     page.go()
+
+
+def test_the_offered_command_renders_what_was_framed(opened, tmp_path, monkeypatch):
+    page = opened()
+    framed = []
+    for view in {"eye": EYE, "fov": 35}, {"eye": (-2.6, 1.9, 1.4), "fov": 60}:
+        page.go(**view).press("#crop-to-subject").press("[aria-label=Grey]").press("#add-keyframe")
+        framed.append(page.picture())
+    page.download("#save-path", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    words = shlex.split(page.tab.text_content("#path-command"))
+    assert main([*words[1:-1], "frames", "--frames", "7"]) == 0
+    frames = [decode(file.read_bytes()) for file in sorted((tmp_path / "frames").glob("*.png"))]
+    assert min(decibels(frames[0], framed[0]), decibels(frames[-1], framed[1])) > 45
+    assert min(frame.std() for frame in frames) > 10  # the path swings round the subject
+    page.go()
+
+
+def test_a_wide_window_shows_little_more_of_a_street_than_its_photos_do(opened):
+    eyes = [(0, -9 + step, 0) for step in range(4)]
+    walk = tuple(Camera.looking_at(eye, (0, 9, 0), (0, 0, 1), (32, 48), 40) for eye in eyes)
+    bounds = dataclasses.replace(SCENE.scene_info.bounds, unbounded=True)
+    seen = camera(**opened(cameras=walk, subject=None, up=(0, 0, 1), bounds=bounds).orbit())
+    assert seen.width / seen.fx == pytest.approx(1.2 * walk[0].width / walk[0].fx, rel=0.01)
 
 
 @pytest.mark.parametrize("placement", [Placement(), Placement((583e3, -4507e3, 35.0), 2.0**-12)])

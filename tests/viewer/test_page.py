@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from raykiln.geometry.turntable import turntable
 from raykiln.splats.formats import decode_splats, encode_splats
 from raykiln.viewer import coarse
 from raykiln.viewer.page import page_bytes
@@ -68,7 +69,9 @@ def test_it_holds_a_still_picture_and_its_title_for_where_no_script_runs(page_fi
     text = page_file.read_text(encoding="utf-8")
     poster = decode(base64.b64decode(re.search(r"url\(data:image/webp;base64,(.*?)\)", text)[1]))
     scene = visible_scene()
-    assert decibels(poster, renderer_of(scene).render(scene.scene_info.cameras[2]).to_uint8()) > 25
+    info = scene.scene_info
+    front = turntable(info.cameras[2:3], info.bounds, info.up, 1, info.subject)[0]
+    assert decibels(poster, renderer_of(scene).render(front).to_uint8()) > 25
     assert f">{html.escape(TITLE)}</h1>" in text
 
 

@@ -8,6 +8,7 @@ import {
 
 const DEFAULT_FOV = 40;
 const WIDEST_FIRST_FOV = 55;
+const OVERHANG = 1.2; // of a first view beyond its photo, where a scene with no edge turns to a blur
 export const NO_PLACEMENT = { origin: [0, 0, 0], unit: 1 };
 
 const isVector = (value) => value.length === 3 && value.every(Number.isFinite);
@@ -29,12 +30,13 @@ export const isSceneInfo = ({ bounds, up, ...capture }) =>
   [bounds.low, bounds.high, up].every(isVector) && length(up) > 0 && isCapture(capture);
 
 /** From a SceneInfo as Python writes it. */
-export function stageOf({ bounds: { low, high }, up, cameras, subject, placement }) {
+export function stageOf({ bounds: { low, high, unbounded }, up, cameras, subject, placement }) {
   const stage = {
     low,
     high,
     centre: mix(low, high, 0.5),
     radius: length(subtract(high, low)) / 2,
+    isUnbounded: Boolean(unbounded),
     up: normalise(up),
     subject: subject ?? null,
     placement: placement ?? NO_PLACEMENT,
@@ -68,7 +70,16 @@ export function orbitFrom({ eye, axes, halfSpan }, stage) {
   return { eye, target: add(eye, scale(axes[2], distance)), up, fov: fovOf(halfSpan[shorterSide]) };
 }
 
-/** From the photo that best shows the subject's front, with the whole subject in the window. */
+/** Like orbitFrom, but a window of another shape than the photo's shows less, and not more. */
+function orbitWithin(camera, stage) {
+  const orbit = orbitFrom(camera, stage);
+  if (!stage.isUnbounded) return orbit;
+  const sides = [innerWidth || 1, innerHeight || 1];
+  const halfSpan = Math.min(...sides.map((side, axis) => (camera.halfSpan[axis] * Math.min(...sides)) / side));
+  return { ...orbit, fov: Math.min(orbit.fov, fovOf(OVERHANG * halfSpan)) };
+}
+
+/** From the photo that best shows the subject's front (as in viewer/poster.py), with the whole subject in the window. */
 function subjectOrbit({ cameras, subject, up }) {
   const sight = ({ eye }) => normalise(subtract(subject.centre, eye));
   const merit = (camera) => dot(sight(camera), subject.axes[1]) - Math.abs(dot(sight(camera), up) + 0.35);
@@ -89,9 +100,9 @@ function subjectOrbit({ cameras, subject, up }) {
 export function firstOrbit(stage) {
   const { cameras, centre, radius, up, subject, tour } = stage;
   if (subject && cameras.length) return subjectOrbit(stage);
-  if (tour) return orbitFrom(tour[0], stage);
+  if (tour) return orbitWithin(tour[0], stage);
   const isLevel = ({ axes: [, , forward] }) => Math.abs(dot(forward, up) + 0.25) < 0.35;
-  if (cameras.length) return orbitFrom(cameras.find(isLevel) ?? cameras[0], stage);
+  if (cameras.length) return orbitWithin(cameras.find(isLevel) ?? cameras[0], stage);
   const isYUp = Math.abs(up[1]) > 0.9;
   const eye = add(centre, scale(isYUp ? [0, 0, 1] : perpendicular(up), (isYUp ? 3.1 : 2.6) * radius));
   const orbit = { eye, target: centre, up, fov: DEFAULT_FOV };

@@ -5,6 +5,7 @@ import { Problem } from "../problem.js";
 import { element, isVisitor, onClick, setText } from "./dom.js";
 
 const HINT_MILLISECONDS = 5000;
+const GREETING_MILLISECONDS = 15_000;
 
 const setState = (state) => (document.body.dataset.state = state);
 const isPublished = () => document.body.classList.contains("published");
@@ -38,23 +39,23 @@ let hintTimer = null;
 const hideHint = () => element("hint").classList.remove("is-shown");
 
 /** A line that fades by itself. */
-export function showHint(text) {
+export function showHint(text, milliseconds = HINT_MILLISECONDS) {
   setText("hint", text);
   element("hint").classList.add("is-shown");
   clearTimeout(hintTimer);
-  hintTimer = setTimeout(hideHint, HINT_MILLISECONDS);
+  hintTimer = setTimeout(hideHint, milliseconds);
 }
 
 function greet({ warning, stage }) {
   const gesture = matchMedia("(pointer: coarse)").matches ? "pinch" : "scroll";
-  if (isVisitor()) showHint(`Drag to look around, ${gesture} to ${stage.tour ? "walk" : "zoom"}`);
+  if (isVisitor()) showHint(`Drag to look around, ${gesture} to ${stage.tour ? "walk" : "zoom"}`, GREETING_MILLISECONDS);
   else if (warning) showHint(warning);
 }
 
 export function attachStatus(viewer) {
   onClick("dismiss", () => (element("problem").hidden = true));
   onClick("reload", () => location.reload());
-  addEventListener("pointerdown", hideHint);
+  for (const name of ["pointerdown", "wheel"]) addEventListener(name, hideHint);
   viewer.on("problem", ({ detail }) => {
     viewer.note({ isPlaying: false }); // or the problem would come back at every frame
     showProblem(detail, viewer.shown !== null);
