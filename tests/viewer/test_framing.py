@@ -128,13 +128,15 @@ def test_the_offered_command_renders_what_was_framed(opened, tmp_path, monkeypat
         page.go(**view).press("#crop-to-subject").press("[aria-label=Grey]").press("#add-keyframe")
         framed.append(page.picture())
     page.download("#save-path", tmp_path)
+    page.go()
     monkeypatch.chdir(tmp_path)
     words = shlex.split(page.tab.text_content("#path-command"))
     assert main([*words[1:-1], "frames", "--frames", "7"]) == 0
     frames = [decode(file.read_bytes()) for file in sorted((tmp_path / "frames").glob("*.png"))]
     assert min(decibels(frames[0], framed[0]), decibels(frames[-1], framed[1])) > 45
-    assert min(frame.std() for frame in frames) > 10  # the path swings round the subject
-    page.go()
+    # The path swings round the subject, which stays in the middle. The last view is the widest.
+    covered = [(frame[14:42, 22:50] != 128).any(-1).mean() for frame in frames]
+    assert min(covered) > 0.8 * covered[-1] > 0.1
 
 
 def test_a_wide_window_shows_little_more_of_a_street_than_its_photos_do(opened):
