@@ -24,20 +24,20 @@ def sum_gradients(gradients: Gradients, ranks: Ranks, limit: int | None = None) 
     dense = [total.view_as(gradient) for total, gradient in zip(sums, dense, strict=True)]
     if sparse:
         capacity = ((limit or int(counts.max())) // 16 + 1) * 16  # the op takes multiples of 16
-        points, features = _packed(sparse, capacity)
+        # A GPU has one part, which is sent whatever its count.
+        sent = [min(sparse.points.shape[2], capacity)] if limit else sparse.counts.tolist()
+        points, features = _packed(sparse, sent, capacity)
         counts = counts.clamp_max(capacity).int()
         sparse = SampleGradients(ranks.gather(points), ranks.gather(features), counts)
     return gradients._replace(dense=dense, sparse=sparse)
 
 
-def _packed(samples: SampleGradients, capacity: int) -> tuple[Tensor, Tensor]:
-    """The filled samples of all parts, as one part."""
-    parts, levels, own_capacity, width = samples.features.shape
+def _packed(samples: SampleGradients, counts: list[int], capacity: int) -> tuple[Tensor, Tensor]:
+    """So many samples from each part, as one part."""
+    _, levels, _, width = samples.features.shape
     points = samples.points.new_zeros(3, capacity)
     features = samples.points.new_zeros(levels, capacity, width)
     filled = 0
-    # A GPU has one part, which is copied whatever its count.
-    counts = samples.counts.tolist() if parts > 1 else [min(own_capacity, capacity)]
     for part, count in enumerate(counts):
         points[:, filled : filled + count] = samples.points[part, :, :count]
         features[:, filled : filled + count] = samples.features[part, :, :count]

@@ -84,6 +84,7 @@ def step(
         _soap_kernel,
         2 * layers,
         warps=8,
+        registers=255,  # before Hopper, the compiler would take fewer and spill far more
         weights=weights,
         gradients=gradient,
         sources=stacking.sources,
