@@ -11,7 +11,6 @@ from typing import Any
 from raykiln.api import build_products as products
 from raykiln.api.build_advice import advice_on
 from raykiln.api.build_training import HeldOut, train_for_build
-from raykiln.api.crop import with_subject
 from raykiln.api.load import load_model
 from raykiln.api.poses import PosesReport, ensure_posed, faults_of, find_poses
 from raykiln.api.verbs import verb
@@ -33,8 +32,10 @@ from raykiln.settings.data import DataSettings
 from raykiln.settings.poses import PosesSettings
 from raykiln.settings.values import values_of
 from raykiln.settings.view import ServerSettings, ViewSettings
+from raykiln.splats.cleaning import floaters
 from raykiln.splats.gaussians import SplatScene
 from raykiln.splats.renderer import SplatRenderer
+from raykiln.splats.sight import Sight
 from raykiln.training.loop import Progress
 from raykiln.viewer.browser import announce
 from raykiln.viewer.live import LiveView
@@ -176,9 +177,11 @@ def _train(
 
 
 def _finished_splats(run: RunFolder, settings: BuildSettings) -> SplatRenderer:
+    """Without floaters, so that the video and the mesh are as clean as the page."""
     model = load_model(run.path, device=settings.device, backend=settings.backend)
     assert isinstance(model, SplatRenderer)
-    return SplatRenderer(SplatScene(model.scene.splats, with_subject(model)), model.compute)
+    splats = model.scene.splats.select(~floaters(model, Sight.measure(model)))
+    return SplatRenderer(SplatScene(splats, model.scene_info), model.compute)
 
 
 def _as_poses_report(scene: Scene) -> PosesReport:

@@ -3,10 +3,12 @@
 import dataclasses
 
 import numpy as np
+from scipy import ndimage
 
 from raykiln.errors import RaykilnError
 from raykiln.geometry import paths
 from raykiln.geometry.placement import Placement
+from raykiln.geometry.sphere import sphere_directions
 from raykiln.geometry.subject import find_subject
 from raykiln.geometry.upright_box import UprightBox, upright_axes
 from raykiln.protocols import Croppable, Renderer, SceneInfo
@@ -17,6 +19,9 @@ from raykiln.splats.renderer import SplatRenderer
 _DEPTH_CAMERAS = 20
 _DEPTH_PIXELS = 3000
 _STRAYS = 0.001
+_SOLID_LOGIT = -1.0
+_OUTLINE_POINTS = 100
+_MOST_POINTS = 30_000
 
 
 def with_subject(model: Renderer) -> SceneInfo:
@@ -25,22 +30,46 @@ def with_subject(model: Renderer) -> SceneInfo:
     if scene_info.subject or not scene_info.cameras or not isinstance(model, Croppable):
         return scene_info
     isolated = not scene_info.bounds.unbounded
-    points = surface_points(model)
-    subject = find_subject(points, scene_info.cameras, scene_info.up, isolated=isolated)
+    points, contrasts = surface_points(model)
+    # The depth of a plain floor or sky is a guess, and would join the subject to its surroundings.
+    weights = None if isolated else contrasts
+    subject = find_subject(points, scene_info.cameras, scene_info.up, weights, isolated=isolated)
     return dataclasses.replace(scene_info, subject=subject)
 
 
-def surface_points(model: Renderer) -> np.ndarray:
-    """(N, 3): where the pixels of some small pictures from the training cameras end."""
-    parts = []
+def surface_points(model: Renderer) -> tuple[np.ndarray, np.ndarray]:
+    """Where the pixels of some small pictures from the training cameras end (N, 3), and how much
+    each differs in colour from its neighbours (N,)."""
+    points = []
+    contrasts = []
     for camera in paths.thumbnails(model.scene_info.cameras, _DEPTH_CAMERAS, _DEPTH_PIXELS):
         picture = model.render(camera)
         directions = camera.rays().directions.numpy()
         cosines = directions @ camera.forward
         is_hit = (picture.opacity.ravel() > 0.5) & (picture.depth.ravel() > 0) & (cosines > 0.1)
         distances = picture.depth.ravel()[is_hit] / cosines[is_hit]
-        parts.append(camera.position + distances[:, None] * directions[is_hit])
-    return np.concatenate(parts)
+        points.append(camera.position + distances[:, None] * directions[is_hit])
+        contrast = ndimage.morphological_gradient(picture.colour, size=(3, 3, 1)).sum(2)
+        contrasts.append(contrast.ravel()[is_hit])
+    return np.concatenate(points), np.concatenate(contrasts)
+
+
+def outline_of(model: Renderer, subject: UprightBox) -> np.ndarray | None:
+    """(N, 3): the subject's outermost points in many directions, less strays."""
+    if isinstance(model, SplatRenderer):
+        splats = model.scene.splats
+        points = splats.means[splats.opacity_logits > _SOLID_LOGIT].double().cpu().numpy()
+    elif isinstance(model, Croppable) and model.scene_info.cameras:
+        points, _ = surface_points(model)
+    else:
+        return None
+    points = points[subject.above_ground().contains(points)]
+    if len(points) < _OUTLINE_POINTS:
+        return None
+    points = points[:: len(points) // _MOST_POINTS + 1]
+    reaches = sphere_directions(_OUTLINE_POINTS).double().numpy() @ points.T
+    rank = len(points) - 1 - int(_STRAYS * len(points))
+    return points[np.argpartition(reaches, rank, axis=1)[:, rank]]
 
 
 def box_of(settings: BoxSettings, placement: Placement) -> UprightBox | None:
@@ -84,7 +113,7 @@ def _narrowed(scene_info: SceneInfo, part: Renderer, box: UprightBox) -> SceneIn
     if isinstance(part, SplatRenderer):
         points = part.scene.splats.means.double().cpu().numpy()
     else:
-        points = surface_points(part) if scene_info.cameras else box.corners()
+        points = surface_points(part)[0] if scene_info.cameras else box.corners()
     if not len(points):
         bounds = scene_info.placement.bounds_to_world(scene_info.bounds)
         numbers = " ".join(f"{value:.{bounds.digits}g}" for value in (*bounds.low, *bounds.high))

@@ -74,7 +74,7 @@ def _staged(
     """What to draw and the cameras, both in the world; and the settings with those of --poses."""
     if not settings.poses:
         part, scene_info = cropped(model, settings)
-        return in_world(part), fitted_cameras(scene_info_in_world(scene_info), settings), settings
+        return in_world(part), fitted_cameras(part, scene_info, settings), settings
     file, settings = read_poses(model.scene_info, settings)
     cameras = cameras_along(file, scene_info_in_world(model.scene_info), settings)
     if isinstance(model, OctreeRenderer) and not file.shows_panorama:

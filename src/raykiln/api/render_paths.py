@@ -3,7 +3,9 @@
 import dataclasses
 from pathlib import Path
 
+from raykiln.api.crop import outline_of
 from raykiln.api.load import scene_of
+from raykiln.api.world import scene_info_in_world
 from raykiln.data.formats.transforms_file import read_document
 from raykiln.data.path_files import PathFile, read_path_file
 from raykiln.data.peer_paths import DataSet
@@ -12,7 +14,7 @@ from raykiln.geometry import paths
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.splines import interpolate
 from raykiln.geometry.turntable import Shot, turntable
-from raykiln.protocols import SceneInfo
+from raykiln.protocols import Renderer, SceneInfo
 from raykiln.runtime.progress import warn
 from raykiln.settings.render import MAX_FRAMES, RenderSettings, require_drawable
 
@@ -34,14 +36,17 @@ def suited_path(scene_info: SceneInfo) -> str:
     return "orbit" if paths.converges(seen, scene_info.bounds) else "tour"
 
 
-def fitted_cameras(scene_info: SceneInfo, settings: RenderSettings) -> list[Camera]:
-    """`scene_info` is in the world."""
+def fitted_cameras(model: Renderer, own: SceneInfo, settings: RenderSettings) -> list[Camera]:
+    """`own` is the model's scene, with its subject."""
+    scene_info = scene_info_in_world(own)
     seen = scene_info.cameras
     size = _size(settings)
     kind = settings.path if settings.path != "auto" else suited_path(scene_info)
     count = settings.frames or _LOOP_FRAMES
     if kind == "orbit" or settings.directs_orbit:
-        shot = Shot(size, settings.distance or 1.0, settings.elevation)
+        outline = outline_of(model, own.subject) if own.subject else None
+        outline = None if outline is None else own.placement.to_world(outline)
+        shot = Shot(size, settings.distance or 1.0, settings.elevation, outline)
         return turntable(seen, scene_info.bounds, scene_info.up, count, scene_info.subject, shot)
     if not seen:
         raise RaykilnError(
