@@ -66,8 +66,17 @@ def test_an_orbit_recovers_the_cameras_circle_in_any_world(seed, scale):
 def test_an_orbit_keeps_to_the_side_that_was_seen():
     x, y, _ = positions(turntable(ring(range(130, 231, 20)), BOX, (0, 0, 1), 40)).T
     azimuths = np.degrees(np.arctan2(y, x)) % 360
-    assert 130 <= azimuths.min() < 140
-    assert 220 < azimuths.max() <= 230
+    assert (azimuths.min(), azimuths.max()) == pytest.approx((142.5, 217.5), abs=0.1)
+
+
+def test_a_swing_follows_the_line_of_the_photos_and_stays_above_ground():
+    line = [Camera.looking_at((x, -4, -1), (0, 0, 0), size=(60, 40)) for x in np.linspace(-4, 4, 9)]
+    _, y, z = positions(turntable(line, BOX, (0, 0, 1), 20)).T
+    np.testing.assert_allclose(y, -4, atol=0.5)
+    tall = UprightBox.between(np.array([-1, -1, -5]), np.array([1, 1, 5]), np.eye(3))
+    _, y, z = positions(turntable(line, BOX, (0, 0, 1), 20, tall)).T
+    assert y.max() < -8
+    np.testing.assert_allclose(z, -1, atol=0.1)
 
 
 def test_an_orbit_with_no_cameras_frames_the_box():

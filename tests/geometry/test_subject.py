@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from raykiln.data.read import read_scene
+from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
-from raykiln.geometry.subject import find_subject
+from raykiln.geometry.subject import find_subject, upright_part
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.settings.data import DataSettings
 
@@ -90,6 +91,15 @@ def test_weights_tell_surface_from_haze():
     points = np.vstack([block(*STATUE), haze])
     box = find_subject(points, ring(range(0, 360, 20)), UP, weights, isolated=True)
     assert_fits(box, *STATUE)
+
+
+def test_a_given_box_is_stood_upright():
+    box = Bounds((-2, -3, -4), (2, 3, 4))
+    level = upright_part(block(*STATUE), box, (0, -1, 0))
+    assert (level.bounds(), level.axes[2]) == (box, (0, -1, 0))
+    tilted = upright_part(np.vstack([block(*STATUE), (9, 9, 9)]), box, (0, 0.6, 0.8))
+    assert tilted.axes[2] == pytest.approx((0, 0.6, 0.8))
+    assert max(tilted.size) == pytest.approx(0.6 * 0.6 + 0.8 * 1.4, abs=0.05)
 
 
 def test_a_walk_or_too_few_points_have_no_subject():

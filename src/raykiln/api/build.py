@@ -152,7 +152,7 @@ def _train(
     data: Path, run: RunFolder, settings: BuildSettings, compute: Compute, stages: Stages
 ) -> tuple[Scene, HeldOut]:
     quality = QUALITIES[settings.quality]
-    options = {"model": "splat", "holdout": 0, "seconds": quality.train_seconds}
+    options: dict[str, Any] = {"model": "splat", "holdout": 0, "seconds": quality.train_seconds}
     whole = read_scene_quietly(data, DataSettings(holdout=0, downscale=1))
     # Poses that were just found gain nothing from refining, and a render has one exposure.
     options["refine"] = "exposure" if whole.bounds.unbounded else "none"

@@ -1,5 +1,6 @@
 """The files that `build` makes of a finished run."""
 
+import functools
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
@@ -35,7 +36,7 @@ class Products:
         settings: BuildSettings,
         stages: Stages,
     ) -> None:
-        """`stem` is their path, less a suffix."""
+        """`model` has been cleaned of floaters. `stem` is the files' path, less a suffix."""
         self._model = model
         self._run = run
         self._stem = stem
@@ -50,13 +51,14 @@ class Products:
         title = self._settings.title or self._stem.name
         size = self._quality.page_size
 
-        def make(path: Path) -> None:
-            export(self._model, path, subject=self._alone, title=title, max_size=size)
-
+        make = functools.partial(self._export, title=title, max_size=size)
         return self._once(PAGE, ".html", make, title)
 
     def splats(self) -> Path:
-        return self._once(SPLATS, ".ply", lambda to: export(self._model, to, subject=self._alone))
+        return self._once(SPLATS, ".ply", self._export)
+
+    def _export(self, path: Path, **options: str) -> None:
+        export(self._model, path, subject=self._alone, keep_floaters=True, **options)
 
     def video(self) -> Path | None:
         if not importlib.util.find_spec("av"):

@@ -17,6 +17,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.planes import Plane, supporting_plane
 from raykiln.geometry.upright_box import UprightBox, upright_axes
@@ -32,6 +33,8 @@ _LINK = 0.04
 _THICKNESS = 0.012
 """How far a point of the ground may lie from its plane."""
 _STEEPEST_GROUND = math.radians(25)
+_FLATTEST_WALL = math.radians(65)
+_LEVEL_ENOUGH = math.radians(2)
 _LEAST_PARALLAX = math.radians(8)
 _MARGIN = 0.06
 """Of each side, at each end: edges and tips have few points."""
@@ -96,6 +99,17 @@ def find_subject(
     return UprightBox.between(shift + distance * low, shift + distance * high, axes, on_ground)
 
 
+def upright_part(points: ArrayLike, box: Bounds, up: ArrayLike) -> UprightBox:
+    """The subject that a user's box names: that box if it is upright, or else what lies in it."""
+    given = UprightBox.from_bounds(box)
+    axes = upright_axes(up)
+    if np.abs(axes[2]).max() > math.cos(_LEVEL_ENOUGH):
+        return UprightBox.around(given.corners(), upright_axes(axes[2].round()))
+    inside = np.asarray(points, np.float64)
+    inside = inside[given.contains(inside)]
+    return UprightBox.around(inside if len(inside) >= _FEWEST_POINTS else given.corners(), axes)
+
+
 def measure_attention(
     points: np.ndarray, cameras: Sequence[Camera]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -150,6 +164,9 @@ def _without_surroundings(
     planes = []
     for steepest in (_STEEPEST_GROUND, math.pi):
         plane = supporting_plane(surface.points, surface.attention, eyes, up, steepest, _THICKNESS)
+        # Once the ground is gone, a plane that leans is more likely a face of the subject.
+        if plane and planes and plane.normal @ up > math.cos(_FLATTEST_WALL):
+            break
         if plane and _is_surroundings(plane, surface):
             surface = surface.select(plane.heights(surface.points) > 2 * _THICKNESS)
             planes.append(plane)

@@ -15,8 +15,8 @@ from raykiln.geometry.upright_box import UprightBox, upright_axes
 
 _WIDEST_GAP = math.radians(120)
 """A turntable crosses no wider gap between cameras: nothing is known of that side."""
-_SWING = 0.9
-"""Of the arc that was photographed."""
+_SWING = 0.75
+"""Of the arc that was photographed, whose ends only a photo or two have seen."""
 _SMOOTHING = 0.3
 """Of that arc too."""
 _FILL = 0.92
@@ -125,9 +125,8 @@ def _route(
     swing = _SWING * coverage.arc / 2 * np.sin(turns)
     seen = (azimuths - coverage.azimuth + math.pi) % math.tau - math.pi
     # Each place follows the photos that were taken from about that side (kernel regression).
-    weights = softmax(
-        -(((swing[:, None] - seen) / (_SMOOTHING * coverage.arc + 1e-9)) ** 2), axis=1
-    )
+    apart = (swing[:, None] - seen) / (_SMOOTHING * coverage.arc + 1e-9)
+    weights = softmax(-(apart**2), axis=1)
     return coverage.azimuth + swing, weights @ elevations, weights @ distances
 
 

@@ -15,7 +15,10 @@ _DEPTH_CAMERAS = 24
 _DEPTH_PIXELS = 64 * 64
 _NEAR_QUANTILE = 0.1
 _CLEAR_FRACTION = 0.6
-_FEWEST_VIEWS = 2.5
+_FEWEST_VIEWS = 1.5
+_LARGEST_SPLAT = 0.08
+_LOW = 0.06
+"""Both are fractions of the longest side of the subject's box."""
 
 
 def floaters(model: SplatRenderer, sight: Sight) -> Tensor:
@@ -39,4 +42,15 @@ def _usual_clearance(model: SplatRenderer) -> float:
 
 def of_subject(splats: Splats, subject: UprightBox) -> Tensor:
     """bool (N,): the splats of the subject itself."""
-    return torch.from_numpy(subject.above_ground().contains(splats.means.cpu().numpy()))
+    means = splats.means.cpu().numpy()
+    longest = max(subject.size)
+    is_kept = subject.above_ground().contains(means)
+    is_kept &= splats.log_scales.amax(1).exp().cpu().numpy() < _LARGEST_SPLAT * longest
+    if subject.on_ground:
+        # The pile of a carpet and the haze of a shadow are low, and have nothing close above them.
+        heights = (means - subject.centre) @ subject.axes[2] + subject.size[2] / 2
+        is_low = is_kept & (heights < _LOW * min(longest, 2 * subject.size[2]))
+        is_solid = splats.opacity_logits.cpu().numpy() > 0
+        gaps, _ = KDTree(means[is_kept & ~is_low & is_solid]).query(means[is_low])
+        is_kept[is_low] = gaps < _LOW * longest
+    return torch.from_numpy(is_kept)

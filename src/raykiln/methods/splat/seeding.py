@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from raykiln.errors import RaykilnError
-from raykiln.geometry.subject import find_subject
+from raykiln.geometry.subject import find_subject, upright_part
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.methods.job import Job
 from raykiln.methods.splat.backdrop import BACKDROP_SPLATS, backdrop
@@ -54,7 +54,9 @@ def seeded(job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None)
         raise RaykilnError(f"No surface was found in {job.scene.root}. Are its poses right?")
 
     if job.box_is_given:
-        subject: UprightBox | None = UprightBox.from_bounds(job.scene_info.bounds)
+        subject: UprightBox | None = upright_part(
+            seeds.points, job.scene_info.bounds, scene_info.up
+        )
     else:
         isolated = not scene_info.bounds.unbounded
         subject = find_subject(seeds.points, cameras, scene_info.up, isolated=isolated)
