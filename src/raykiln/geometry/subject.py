@@ -165,7 +165,8 @@ def _without_surroundings(
     for steepest in (_STEEPEST_GROUND, math.pi):
         plane = supporting_plane(surface.points, surface.attention, eyes, up, steepest, _THICKNESS)
         # Once the ground is gone, a plane that leans is more likely a face of the subject.
-        if plane and planes and plane.normal @ up > math.cos(_FLATTEST_WALL):
+        slope = math.acos(np.clip(plane.normal @ up, -1, 1)) if plane else 0
+        if planes and _STEEPEST_GROUND < slope < _FLATTEST_WALL:
             break
         if plane and _is_surroundings(plane, surface):
             surface = surface.select(plane.heights(surface.points) > 2 * _THICKNESS)

@@ -13,7 +13,7 @@ from raykiln.splats.sight import Sight
 
 _DEPTH_CAMERAS = 24
 _DEPTH_PIXELS = 64 * 64
-_NEAR_QUANTILE = 0.1
+_NEAR_QUANTILE = 0.01
 _CLEAR_FRACTION = 0.6
 _FEWEST_VIEWS = 1.5
 _LARGEST_SPLAT = 0.08
@@ -31,7 +31,7 @@ def floaters(model: SplatRenderer, sight: Sight) -> Tensor:
 
 
 def _usual_clearance(model: SplatRenderer) -> float:
-    """How far a typical photo was taken from the nearer parts of what it shows."""
+    """How far a typical photo was taken from the nearest thing that it shows."""
     clearances = []
     for camera in paths.thumbnails(model.scene_info.cameras, _DEPTH_CAMERAS, _DEPTH_PIXELS):
         picture = model.render(camera)

@@ -53,10 +53,9 @@ def seeded(job: Job[SplatSettings], sampler: ImageSampler, guide: Volume | None)
     if len(seeds.points) < 2:
         raise RaykilnError(f"No surface was found in {job.scene.root}. Are its poses right?")
 
+    subject: UprightBox | None
     if job.box_is_given:
-        subject: UprightBox | None = upright_part(
-            seeds.points, job.scene_info.bounds, scene_info.up
-        )
+        subject = upright_part(seeds.points, job.scene_info.bounds, scene_info.up)
     else:
         isolated = not scene_info.bounds.unbounded
         subject = find_subject(seeds.points, cameras, scene_info.up, isolated=isolated)
