@@ -58,18 +58,23 @@ def outline_of(model: Renderer, subject: UprightBox) -> np.ndarray | None:
     """(N, 3): the subject's outermost points in many directions, less strays."""
     if isinstance(model, SplatRenderer):
         splats = model.scene.splats
-        points = splats.means[splats.opacity_logits > _SOLID_LOGIT].double().cpu().numpy()
+        splats = splats.select(of_subject(splats, subject) & (splats.opacity_logits > _SOLID_LOGIT))
+        points = splats.means.double().cpu().numpy()
+        radii = 3 * splats.log_scales.median(1).values.exp().cpu().numpy()
     elif isinstance(model, Croppable) and model.scene_info.cameras:
         points, _ = surface_points(model)
+        points = points[subject.above_ground().contains(points)]
+        radii = np.zeros(len(points))
     else:
         return None
-    points = points[subject.above_ground().contains(points)]
     if len(points) < _OUTLINE_POINTS:
         return None
-    points = points[:: len(points) // _MOST_POINTS + 1]
-    reaches = sphere_directions(_OUTLINE_POINTS).double().numpy() @ points.T
-    rank = len(points) - 1 - int(_STRAYS * len(points))
-    return points[np.argpartition(reaches, rank, axis=1)[:, rank]]
+    some = slice(None, None, len(points) // _MOST_POINTS + 1)
+    directions = sphere_directions(_OUTLINE_POINTS).double().numpy()
+    reaches = directions @ points[some].T + radii[some]
+    rank = int((1 - _STRAYS) * (reaches.shape[1] - 1))
+    outermost = np.argpartition(reaches, rank, axis=1)[:, rank]
+    return points[some][outermost] + radii[some][outermost, None] * directions
 
 
 def box_of(settings: BoxSettings, placement: Placement) -> UprightBox | None:

@@ -161,18 +161,18 @@ def _without_surroundings(
     surface: _Surface, eyes: np.ndarray, up: np.ndarray
 ) -> tuple[_Surface, Plane | None]:
     """Takes away the ground and a wall behind, with all that lies beyond them."""
-    planes = []
+    ground = None
     for steepest in (_STEEPEST_GROUND, math.pi):
         plane = supporting_plane(surface.points, surface.attention, eyes, up, steepest, _THICKNESS)
-        # Once the ground is gone, a plane that leans is more likely a face of the subject.
-        slope = math.acos(np.clip(plane.normal @ up, -1, 1)) if plane else 0
-        if planes and _STEEPEST_GROUND < slope < _FLATTEST_WALL:
-            break
-        if plane and _is_surroundings(plane, surface):
-            surface = surface.select(plane.heights(surface.points) > 2 * _THICKNESS)
-            planes.append(plane)
-    is_level = planes and planes[0].normal @ up > math.cos(_STEEPEST_GROUND)
-    return surface, planes[0] if is_level else None
+        if plane is None or not _is_surroundings(plane, surface):
+            continue
+        slope = math.acos(np.clip(plane.normal @ up, -1, 1))
+        if slope <= _STEEPEST_GROUND:
+            ground = plane  # a table takes the place of the floor
+        elif ground and slope < _FLATTEST_WALL:
+            continue  # it leans, and so is more likely a face of the subject
+        surface = surface.select(plane.heights(surface.points) > 2 * _THICKNESS)
+    return surface, ground
 
 
 def _is_surroundings(plane: Plane, surface: _Surface) -> bool:
@@ -184,7 +184,8 @@ def _is_surroundings(plane: Plane, surface: _Surface) -> bool:
     on_plane = np.abs(heights) < _THICKNESS
     central = surface.attention > 0.7 * surface.attention.max()
     stands_out = np.mean(heights[central] > 3 * _THICKNESS) > 0.25
-    return bool(stands_out and np.sum(surface.in_frame[on_plane] < 0.9) >= _FEWEST_POINTS / 2)
+    runs_out = np.sum(surface.in_frame[on_plane] < 0.9)
+    return bool(stands_out and runs_out >= max(_FEWEST_POINTS / 2, 0.15 * on_plane.sum()))
 
 
 def _main_lump(surface: _Surface, isolated: bool) -> np.ndarray:
