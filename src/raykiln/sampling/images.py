@@ -40,7 +40,7 @@ class ImageSampler:
             raise RaykilnError(f"{ranks.count} ranks cannot share {len(frames)} training views.")
         self._frames = frames
         self._seed = [seed, ranks.rank]
-        own = np.arange(ranks.rank, len(frames), ranks.count)
+        own = range(ranks.rank, len(frames), ranks.count)
         self._order = np.random.default_rng(self._seed).permutation(own).tolist()
         self._window = _photos_that_fit([frames[number] for number in own], memory_bytes)
         self._steps_per_swap = _GPU_STEPS_PER_SWAP if compute.is_gpu else _CPU_STEPS_PER_SWAP

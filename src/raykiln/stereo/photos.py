@@ -33,7 +33,7 @@ class SmallPhoto:
 
     @cached_property
     def greys(self) -> np.ndarray:
-        return (self.colours @ np.float32([0.3, 0.5, 0.2])).clip(min=1) * self.shown
+        return (self.colours @ np.array([0.3, 0.5, 0.2], np.float32)).clip(min=1) * self.shown
 
     @cached_property
     def patches(self) -> np.ndarray:
@@ -44,7 +44,7 @@ class SmallPhoto:
     @cached_property
     def node_rays(self) -> np.ndarray:
         """(rows, columns, 3): each node's (u, v, 1), which is its point at a depth of 1."""
-        rows, columns = np.indices(self.patches.shape[:2]) + 1
+        rows, columns = np.mgrid[: self.patches.shape[0], : self.patches.shape[1]] + 1
         return self.rays_at(STRIDE * columns, STRIDE * rows)
 
     def at_nodes(self, image: np.ndarray) -> np.ndarray:
@@ -95,9 +95,8 @@ def shrink(
     ).float()
     pinhole = dataclasses.replace(small, lens=Lens())
     if any(camera.lens.coefficients):
-        at_origin = {"world_from_camera": np.eye(4)}
-        directions = dataclasses.replace(pinhole, **at_origin).rays().directions
-        x, y, _ = dataclasses.replace(small, **at_origin).project(directions)
+        directions = dataclasses.replace(pinhole, world_from_camera=np.eye(4)).rays().directions
+        x, y, _ = dataclasses.replace(small, world_from_camera=np.eye(4)).project(directions)
         grid = torch.stack([2 * x / width - 1, 2 * y / height - 1], 1).nan_to_num(2)
         image = functional.grid_sample(
             image, grid.view(1, height, width, 2), padding_mode="border", align_corners=False

@@ -1,4 +1,8 @@
-"""Chooses a recipe from the budget, the cores and how much the photos show."""
+"""Chooses a recipe from the budget, the cores and how much the photos show.
+
+Sizes follow one number, the budget's *scale*, which is 1 for half a minute on two CPU cores. The
+constants are empirical, from validation views; the comments give the reason for each direction.
+"""
 
 import math
 
@@ -9,15 +13,18 @@ from raykiln.ops.splat_records import Rates
 from raykiln.runtime.threads import thread_count
 
 _UNIT_CORE_SECONDS = 60
-_UNIT_STEPS = 2000
-"""Each of these is a budget whose *scale* is 1."""
+_UNIT_STEPS = 3000
+"""Each of these is a scale of 1."""
 _CORES_PER_GPU = 60
-_UNIT_SPLATS = 100_000
+"""How many CPU cores a card with the Triton kernels counts as."""
+_UNIT_SPLATS = 80_000
 _FEWEST_SPLATS = 2000
 _PIXELS_PER_SPLAT = 20
-_STEP_PIXELS_PER_SPLAT = 0.6
-_FEWEST_PIXELS = 16_000
-_GPU_PIXELS = 2**20
+"""Over all the photos. With more splats than that, they learn the photos and not the scene."""
+_FITTED_PER_SPLAT = 0.6
+"""Pixels in a step. With fewer, a step would be little cheaper, as each splat has its own cost."""
+_FEWEST_FITTED = 16_000
+_FITTED_ON_A_GPU = 2**20
 
 
 def budget_scale(job: Job) -> float:
@@ -32,32 +39,67 @@ def budget_scale(job: Job) -> float:
 def choose_recipe(job: Job[SplatSettings], shown: float) -> Recipe:
     """`shown` is the fraction of the photos' pixels that are neither transparent nor masked."""
     scale = budget_scale(job)
-    shown_pixels = shown * sum(camera.width * camera.height for camera in job.scene_info.cameras)
+    cameras = job.scene_info.cameras
+    shown_pixels = shown * sum(camera.width * camera.height for camera in cameras)
     most_splats = max(round(shown_pixels / _PIXELS_PER_SPLAT), _FEWEST_SPLATS)
     most_splats = min(most_splats, job.settings.max_splats or most_splats)
     splats = min(max(round(_UNIT_SPLATS * scale**COUNT_POWER), _FEWEST_SPLATS), most_splats)
-    first = Rates(0.15, 0.04, 0.06, 0.04, 0.16, 0.03, 0.003, 0.0, math.log(10), 0.6, 0.97)
-    last = Rates(0.015, 0.004, 0.03, 0.02, 0.16, 0.009, 0.003, 0.0, math.log(10), 0.6, 0.97)
+    step_pixels = max(_FITTED_PER_SPLAT * splats / shown, _FEWEST_FITTED)
+    first_rates, last_rates = _rates(scale)
+    sh_degree = job.settings.sh_degree
     return Recipe(
         budget=job.budget,
-        seeds=splats // 2,
+        # Splitting puts splats where they are needed, but a short run has little time for it.
+        seeds=round(splats * (0.5 if scale < 0.2 else 0.4)),
         splats=splats,
         most_splats=most_splats,
         seed_thickness=0.3,
-        sh_degree=2 if job.settings.sh_degree is None else job.settings.sh_degree,
+        sh_degree=_sh_degree(scale, len(cameras)) if sh_degree is None else sh_degree,
         degree_every=0.05,
-        step_pixels=_GPU_PIXELS
-        if job.compute.backend == "cuda"
-        else max(_STEP_PIXELS_PER_SPLAT * splats / shown, _FEWEST_PIXELS),
+        step_pixels=_FITTED_ON_A_GPU if job.compute.backend == "cuda" else step_pixels,
         finish_from=0.92,
-        densify_steps=100,
+        densify_steps=round(min(max(100 * scale**0.5, 60), 300)),
         full_at=0.45,
         densify_until=0.8,
-        least_weight=0.2,
+        least_weight=0.7,
         subject_weight=3.0,
-        least_pixels=0.2,
+        least_pixels=0.1,
         softness=0.05,
-        first_rates=first,
-        last_rates=last,
-        settle_from=0.7,
+        first_rates=first_rates,
+        last_rates=last_rates,
+        settle_from=0.8,
     )
+
+
+def _sh_degree(scale: float, photos: int) -> int:
+    """Each degree needs more directions to pin it down, and more steps to pay for its cost."""
+    by_photos = 1 + (photos >= 25) + (photos >= 75)
+    by_budget = 1 + (scale >= 0.2) + (scale >= 1.2)
+    return min(by_photos, by_budget)
+
+
+def _rates(scale: float) -> tuple[Rates, Rates]:
+    """At the start and at the end. A short run must move fast; a longer one gains from calm."""
+    factor = min(max(scale / 0.25, 0.5), 100) ** -0.25
+    first = Rates(
+        move_pixels=0.15 * factor,
+        move_sigmas=0.04 * factor,
+        log_scale=0.055 * factor,
+        turn=0.04 * factor,
+        opacity_logit=0.15 * factor,
+        base_colour=0.025 * factor,
+        higher_colour=0.003 * factor,
+        opacity_decay=0.0,
+        most_log_stretch=math.log(10),
+        # A splat is seen by another photo in each step, so old gradients say little.
+        beta1=0.6,
+        beta2=0.97,
+    )
+    last = first._replace(
+        move_pixels=0.1 * first.move_pixels,
+        move_sigmas=0.1 * first.move_sigmas,
+        log_scale=0.5 * first.log_scale,
+        turn=0.5 * first.turn,
+        base_colour=0.3 * first.base_colour,
+    )
+    return first, last

@@ -45,7 +45,7 @@ def survey_photos(sampler: ImageSampler, random: np.random.Generator) -> tuple[P
     for number in numbers:
         words = sampler.photo(number).cpu().numpy()
         height, width = words.shape
-        x, y = random.random((2, each), np.float32) * np.float32([[width], [height]])
+        x, y = random.random((2, each), np.float32) * np.array([[width], [height]], np.float32)
         column = np.minimum(x.astype(np.int32), width - 1)
         row = np.minimum(y.astype(np.int32), height - 1)
         here = words[row, column]

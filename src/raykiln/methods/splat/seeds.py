@@ -36,7 +36,7 @@ def chances_of(edges: np.ndarray) -> np.ndarray:
 
 def draw(chances: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """At most `count` different indices, in order, each drawn with a weight of its chance."""
-    count = min(count, np.count_nonzero(chances))
+    count = min(count, int(np.count_nonzero(chances)))
     priority = chances / random.standard_exponential(len(chances), np.float32).clip(min=1e-9)
     return np.sort(np.argpartition(-priority, count - 1)[:count])
 
