@@ -195,3 +195,10 @@ def test_noisy_depth_is_fused_more_widely_and_smoothed(ball, tmp_path):
     assert found.euler_number == 2
     assert found.extents[:2] == pytest.approx(2 * RADIUS, abs=0.08)
     assert cosines[upper].min() > np.cos(np.radians(20))
+
+
+def test_a_gain_burns_nothing_to_white(ball, tmp_path, monkeypatch):
+    gains = np.full((99, 3), 3, np.float32)
+    monkeypatch.setattr("raykiln.outputs.mesh.photo_colours._gains", lambda *_: gains)
+    found = trimesh.load(mesh(ball, tmp_path / "a.ply", resolution=24, method="fusion").out)
+    assert found.visual.vertex_colors[:, :3].max() == 220

@@ -32,6 +32,8 @@ _BORDER = 0.03
 _GAIN_SAMPLES = 200_000
 _GAIN_PRIOR = 0.02
 """Holds the gains near 1, as a fraction of the weight of a typical photo's overlaps."""
+_BRIGHTEST_BY_GAIN = 220
+"""A point gets no brighter unless a photo shows it so, or gains would burn pale parts to white."""
 _FILL_SAMPLES = 20_000
 _FILL_NEIGHBOURS = 8
 _POINTS_AT_ONCE = 1 << 18
@@ -74,7 +76,9 @@ def photo_colours(
     for start in range(0, len(points), _POINTS_AT_ONCE):
         part = slice(start, start + _POINTS_AT_ONCE)
         blend = np.einsum("nk,nkc->nc", weights[part], gains[views[part]] * samples[part])
-        colours[part] = (blend / totals[part, None].clip(min=1e-9)).round().clip(0, 255)
+        blend /= totals[part, None].clip(min=1e-9)
+        ceiling = samples[part].max((1, 2)).clip(min=_BRIGHTEST_BY_GAIN)
+        colours[part] = (blend * (ceiling / blend.max(1).clip(min=ceiling))[:, None]).round()
     _fill_unseen(colours, points, seen=totals > 1e-3)
     return colours
 
