@@ -42,6 +42,8 @@ class EvalReport:
     """Of the checkpoint that was scored. None for an octree or a splat file."""
     lpips: float | None = None
     """None unless it was asked for. Lower is better."""
+    psnr_aligned: float | None = None
+    """None unless it was asked for. It used the photos, to fit each one's camera and exposure."""
 
 
 @verb(EvalSettings)
@@ -73,7 +75,7 @@ def evaluate(
     lpips = None
     if settings.lpips:
         lpips = load_lpips(choose_compute(settings.device, settings.backend).device)
-    scores = score_views(model, frames, folder, background, lpips)
+    scores = score_views(model, frames, folder, background, lpips, settings.align)
     report = EvalReport(
         psnr=scores.psnr,
         ssim=scores.ssim,
@@ -88,6 +90,7 @@ def evaluate(
         model=path,
         step=getattr(model, "trained_steps", None),
         lpips=scores.lpips,
+        psnr_aligned=scores.psnr_aligned,
     )
     if folder:
         paths = {"data": str(scene.root), "out": str(folder), "model": path and str(path)}

@@ -22,6 +22,7 @@ from raykiln.geometry.placement import IDENTITY, Placement
 from raykiln.methods.job import Job
 from raykiln.methods.options import TrainPlan, option_defaults, plan_training, run_settings
 from raykiln.methods.registry import METHODS
+from raykiln.methods.settings import RefineSettings
 from raykiln.protocols import SceneInfo
 from raykiln.runs.folder import RunFolder
 from raykiln.runtime.devices import Compute, choose_compute
@@ -34,6 +35,7 @@ from raykiln.settings.train import TrainSettings
 from raykiln.settings.values import flag_words, parse_size, values_of
 from raykiln.settings.view import ServerSettings, ViewSettings
 from raykiln.training.loop import Callback
+from raykiln.training.refined_cameras import write_refined_cameras
 from raykiln.training.saved import RunDefinition, SavedRun, find_saved
 from raykiln.training.session import train_in
 from raykiln.training.start import begin, resume
@@ -95,6 +97,10 @@ def train(
         if not trainer.is_finished:
             camera = (job.scene.split("val") or job.scene.split("train"))[0].camera
             train_in(folder, trainer, definition, plan.run.save_every, camera, watchers)
+            if isinstance(job.settings, RefineSettings) and job.settings.refine != "none":
+                state = trainer.method.state()  # every rank must ask
+                if ranks.is_leader:
+                    write_refined_cameras(folder.path, state, job.scene.split("train"))
         return report_on(folder.path, trainer, job.scene, compute, startup_seconds)
 
 

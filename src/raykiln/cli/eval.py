@@ -55,15 +55,21 @@ def main(arguments: Sequence[str]) -> None:
 def _summary(report: "EvalReport") -> str:
     width = max(len(view.name) for view in report.per_view)
     rows = [
-        f"{v.name:<{width}}  {v.psnr:6.2f} dB  SSIM {v.ssim:.4f}{_lpips('  ', v.lpips)}\n"
+        f"{v.name:<{width}}  {v.psnr:6.2f} dB{_aligned(v.psnr_aligned)}  "
+        f"SSIM {v.ssim:.4f}{_lpips('  ', v.lpips)}\n"
         for v in report.per_view
     ]
     return (
-        f"{''.join(rows)}\nPSNR {report.psnr:.2f} dB, SSIM {report.ssim:.4f}"
+        f"{''.join(rows)}\nPSNR {report.psnr:.2f} dB{_aligned(report.psnr_aligned)}, "
+        f"SSIM {report.ssim:.4f}"
         f"{_lpips(', ', report.lpips)}: the mean of "
         f"{report.views} {report.split} views on {report.background}, "
         f"at {report.seconds_per_frame:.2f} s a frame.\nScores and pictures are in {report.out}."
     )
+
+
+def _aligned(score: float | None) -> str:
+    return "" if score is None else f" ({score:.2f} aligned)"
 
 
 def _lpips(separator: str, score: float | None) -> str:
@@ -76,6 +82,7 @@ def _row(report: "EvalReport") -> dict[str, str]:
         "Model": str(report.model),
         "Step": str(report.step or "-"),
         "PSNR": f"{report.psnr:.2f}",
+        **({} if report.psnr_aligned is None else {"Aligned": f"{report.psnr_aligned:.2f}"}),
         "SSIM": f"{report.ssim:.4f}",
         **({} if report.lpips is None else {"LPIPS": f"{report.lpips:.4f}"}),
         "s/frame": f"{report.seconds_per_frame:.2f}",

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from PIL import Image
 from raykiln.data.pixels import is_ignored, read_frame
 from raykiln.data.scene import Frame
 from raykiln.errors import RaykilnError
+from raykiln.evaluation.alignment import aligned
 from raykiln.evaluation.metrics import WINDOW, psnr, ssim
 from raykiln.geometry.bounds import Vector
 from raykiln.images import write_image
@@ -43,6 +44,7 @@ class ViewScore:
     seconds: float
     """To render it."""
     lpips: float | None = None
+    psnr_aligned: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Scores:
     @property
     def lpips(self) -> float | None:
         scores = [view.lpips for view in self.views if view.lpips is not None]
+        return statistics.fmean(scores) if scores else None
+
+    @property
+    def psnr_aligned(self) -> float | None:
+        scores = [view.psnr_aligned for view in self.views if view.psnr_aligned is not None]
         return statistics.fmean(scores) if scores else None
 
     @property
@@ -91,6 +98,7 @@ def score_views(
     pictures: Path | None = None,
     background: Vector = WHITE,
     lpips: Metric | None = None,
+    align: bool = False,
 ) -> Scores:
     """Into the folder `pictures` go N_prediction.png, N_truth.png and N_error.png for view N."""
     views: list[ViewScore] = []
@@ -121,6 +129,11 @@ def score_views(
             seconds=seconds,
             lpips=lpips(prediction, truth, valid) if lpips else None,
         )
+        if align:
+            _, picture = aligned(renderer, frame.camera, truth, valid, background)
+            fitted = psnr(picture.to_uint8(background), truth, valid)
+            # The fit starts from the given camera, and keeps that if it finds none better.
+            view = replace(view, psnr_aligned=max(view.psnr, fitted))
         views.append(view)
     if not views:
         raise RaykilnError(

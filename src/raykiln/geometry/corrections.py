@@ -23,6 +23,9 @@ TURN = slice(3, 6)
 POSE = slice(0, 6)
 LOG_FOCAL = 6
 WIDTH = 7
+SUBTLE = slice(2, 6)
+"""Of the whitened coordinates, the first two are tilt and pan. These are the rest: roll, orbits
+round the subject, and a move towards it. A camera goes far in them to move its picture a little."""
 
 _WIDEST = 1.0
 """The tangent of the largest angle from the axis at which a camera's picture is probed."""
@@ -62,11 +65,12 @@ def whitening(cameras: Sequence[Camera], bounds: Bounds) -> np.ndarray:
     y = half_views[:, 1:] * down
     nearness = np.exp(along * bounds.radius / distances[:, None])
     zero = np.zeros_like(x)
-    flow_x = [-nearness, zero, x * nearness, x * y, -1 - x * x, y]
-    flow_y = [zero, -nearness, y * nearness, 1 + y * y, -x * y, -x]
+    flow_x = [x * y, -1 - x * x, y, -nearness, zero, x * nearness]
+    flow_y = [1 + y * y, -x * y, -x, zero, -nearness, y * nearness]
     jacobians = np.concatenate([np.stack(flow_x, -1), np.stack(flow_y, -1)], axis=1)
-    strengths, axes = np.linalg.eigh(jacobians.mT @ jacobians / len(along))
-    matrices = axes / np.sqrt(strengths)[:, None] @ axes.mT
+    # Cholesky's factor takes from each motion what those before it do, so the turns come first.
+    factors = np.linalg.cholesky(jacobians.mT @ jacobians / len(along))
+    matrices = np.roll(np.linalg.inv(factors).mT, 3, axis=1)
     matrices[:, MOVE] *= distances[:, None, None]
     return matrices
 

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
@@ -21,8 +21,8 @@ class Guide:
     """Another method, which is trained briefly and handed to `create`. It is never saved."""
 
     kind: str
-    budget: Callable[[Budget], Budget]
-    """Gives the guide's budget from the run's. Its seconds count in the run's; its steps do not."""
+    budget: Callable[[Budget, Any], Budget]
+    """From the run's budget and settings. Its seconds count in the run's; its steps do not."""
     settings: MethodSettings | None = None
     """By default, the defaults."""
     is_needed: Callable[["Scene"], bool] = lambda scene: True

@@ -8,7 +8,10 @@ from raykiln.ops.fused import BY_DIRECTION, BY_LOG_GAIN, BY_ORIGIN, Batch
 from raykiln.runtime.ranks import Ranks
 from raykiln.sampling.rig import Rates, Rig, Schedule
 
-SCHEDULE = Schedule(first=Rates(1e-3, 5e-4, 0.03), last=Rates(3e-5, 1e-4, 0.001))
+SCHEDULE = Schedule(
+    first=Rates(pose=0.3, subtle=0.05, log_focal=2e-3, log_gain=0.03),
+    last=Rates(pose=0.01, subtle=2.0, log_focal=1e-4, log_gain=0.002),
+)
 
 
 def without_gains(batch: Batch, rig: Rig) -> Batch:
@@ -19,12 +22,11 @@ def without_gains(batch: Batch, rig: Rig) -> Batch:
 
 def step_rig(rig: Rig, batch: Batch, by_ray: Tensor, fraction: float, ranks: Ranks) -> None:
     """`by_ray` is `Gradients.by_ray` for the batch."""
-    by_photo = photo_gradients(rig, batch, by_ray)
-    rig.step(torch.arange(len(rig.given)), by_photo, SCHEDULE.at(fraction), ranks)
+    rig.step(photo_gradients(rig, batch, by_ray), SCHEDULE, fraction, ranks)
 
 
 def photo_gradients(rig: Rig, batch: Batch, by_ray: Tensor) -> Tensor:
-    """(10, N), on the host. Rays are summed in the world, and only the sums go into camera axes.
+    """(N, 10), on the host. Rays are summed in the world, and only the sums go into camera axes.
 
     A turn and a zoom are both linear maps of a ray's direction d. So with g the part of its
     gradient that is across d, their gradients are parts of the one matrix Σ d gᵀ. For the zoom that
@@ -44,4 +46,4 @@ def photo_gradients(rig: Rig, batch: Batch, by_ray: Tensor) -> Tensor:
     by_move = torch.einsum("nij,in->jn", axes, by_origin)
     outer = (axes.mT @ outer.T.view(-1, 3, 3) @ axes).permute(1, 2, 0)
     by_turn = (outer - outer.transpose(0, 1))[[1, 2, 0], [2, 0, 1]]
-    return torch.cat([by_move, by_turn, outer[2, 2:], by_gain])
+    return torch.cat([by_move, by_turn, outer[2, 2:], by_gain]).T

@@ -13,34 +13,37 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 import torch
 from torch import Tensor
 
 from raykiln.geometry import corrections as at
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
-from raykiln.geometry.harmonics import sh_basis
 from raykiln.protocols import MethodState, SceneInfo
 from raykiln.runtime.ranks import Ranks
+from raykiln.sampling.rig_priors import GainPrior, PosePrior
 
 LOG_GAIN = slice(at.WIDTH, at.WIDTH + 3)
 WIDTH = at.WIDTH + 3
 """A photo's row is a camera's correction, and then the logarithms of its three gains."""
 
 _FORWARD = 2
-_BETA1 = 0.7
+_BETA1 = 0.25
 _BETA2 = 0.95
-_SHINE_ROUGHNESS = (0.012, 0.022)
-"""Log gains this near to a smooth function of the direction are surely shine, and surely not."""
-_SHINE_FADING = 0.2
-"""The fraction of such gains that a step takes back."""
-_PHOTOS_PER_TERM = 4
+_LEAST_ERROR = 2e-3
+_MOST_ERROR = 0.03
+"""In radians. How far the pictures have had to move is the best guess at how wrong they still
+are, so steps are in proportion to it: large for rough poses, and small for good ones."""
+_FOCAL_FROM = 0.25
+"""The fraction of the budget before which the scene is too blurred to tell the focal length."""
 
 
 class Rates(NamedTuple):
     pose: float
-    """In radians, by which the picture moves."""
+    """A step moves a camera's picture by this fraction of the poses' error."""
+    subtle: float
+    """A further factor for the subtle motions. Their gradients are noise until the pictures
+    nearly line up."""
     log_focal: float
     log_gain: float
 
@@ -83,11 +86,9 @@ def with_more_photos(
     return MethodState(scene_info, state.design, tensors)
 
 
-def _smooth_functions(cameras: Sequence[Camera]) -> np.ndarray:
-    """(N, terms), orthonormal: low harmonics of the cameras' directions, too few to fit noise."""
-    terms = max(count for count in (1, 4, 9) if count <= max(len(cameras) / _PHOTOS_PER_TERM, 1))
-    directions = torch.from_numpy(np.stack([camera.forward for camera in cameras]))
-    return scipy.linalg.orth(sh_basis(directions, terms).numpy())
+def gains_of(state: MethodState) -> np.ndarray:
+    """(N, 3), of a run that has a rig."""
+    return np.exp(state.tensors["rig.values"].numpy()[:, LOG_GAIN])
 
 
 class Rig:
@@ -110,10 +111,9 @@ class Rig:
         if self.moves_cameras:
             self._distances = at.subject_distances(given, bounds)
             self._whitening = at.whitening(given, bounds)
-            drifts = np.linalg.solve(self._whitening, at.similarities(given))
-            self._drifts = scipy.linalg.orth(drifts.reshape(-1, drifts.shape[2]))
+            self._pose_prior = PosePrior(given, self._whitening)
         if self.learns_gains:
-            self._smooth = _smooth_functions(given)
+            self._gain_prior = GainPrior(given)
         self._read_values()
 
     def _read_values(self) -> None:
@@ -130,11 +130,11 @@ class Rig:
         """What a run stores. A method that takes over from another starts with fresh moments."""
         if not self.is_active:
             return {}
-        arrays = {"rig.values": self._values}
-        arrays["rig.given_poses"] = np.stack([camera.world_from_camera for camera in self.given])
+        poses = np.stack([camera.world_from_camera for camera in self.given])
+        arrays = {"values": self._values, "given_poses": poses}
         if with_moments:
-            arrays |= {"rig.moments": self._moments, "rig.updates": self._updates}
-        return {name: torch.tensor(array) for name, array in arrays.items()}
+            arrays |= {"moments": self._moments, "updates": self._updates}
+        return {f"rig.{name}": torch.tensor(array) for name, array in arrays.items()}
 
     def figures(self) -> dict[str, float]:
         """The mean angle by which the cameras were turned."""
@@ -148,42 +148,38 @@ class Rig:
             return scene_info
         return dataclasses.replace(scene_info, cameras=self.cameras)
 
-    def step(self, photos: Tensor, gradients: Tensor, rates: Rates, ranks: Ranks) -> None:
-        """`gradients` (10, K) are this rank's, for the K photos numbered in `photos`."""
-        sums = torch.zeros(len(self.given), WIDTH, dtype=torch.float64)
-        gradient = ranks.sum(sums.index_add_(0, photos, gradients.T.double())).numpy()
+    def step(self, gradients: Tensor, schedule: Schedule, fraction: float, ranks: Ranks) -> None:
+        """`gradients` is this rank's: float64 (N, 10), with zeros for photos that it did not see."""
+        gradient = ranks.sum(gradients.contiguous()).numpy().copy()
         gradient[~np.isfinite(gradient).all(1)] = 0
+        rates = schedule.at(fraction)
         if self.moves_cameras:
             by_focal = gradient[:, at.LOG_FOCAL] - self._distances * gradient[:, _FORWARD]
-            gradient[:, at.LOG_FOCAL] = by_focal.sum()
+            gradient[:, at.LOG_FOCAL] = by_focal.sum() * (fraction >= _FOCAL_FROM)
             gradient[:, at.POSE] = np.einsum("nij,ni->nj", self._whitening, gradient[:, at.POSE])
         descent = self._descent(gradient)
         if self.moves_cameras:
-            steps = rates.pose * descent[:, at.POSE].ravel()
-            steps = (steps - self._drifts @ (steps @ self._drifts)).reshape(-1, 6)
-            self._values[:, at.POSE] += np.einsum("nij,nj->ni", self._whitening, steps)
+            descent[:, at.SUBTLE] *= rates.subtle
+            poses = self._values[:, at.POSE]
+            error = min(self._pose_prior.size(poses) + _LEAST_ERROR, _MOST_ERROR)
+            poses[:] = self._pose_prior.stepped(poses, rates.pose * error * descent[:, at.POSE])
             self._values[:, at.LOG_FOCAL] += rates.log_focal * descent[:, at.LOG_FOCAL]
         if self.learns_gains:
-            steps = rates.log_gain * descent[:, LOG_GAIN]
-            self._values[:, LOG_GAIN] += steps - steps.mean(0)
-            self._values[:, LOG_GAIN] *= 1 - _SHINE_FADING * self._gains_are_shine()
+            log_gains = self._values[:, LOG_GAIN]
+            log_gains[:] = self._gain_prior.stepped(
+                log_gains, rates.log_gain * descent[:, LOG_GAIN]
+            )
         self._read_values()
-
-    def _gains_are_shine(self) -> float:
-        """From 0 to 1. A glossy subject is brighter from some sides, and gains would take that from
-        it. Unlike a camera's exposure, it is very nearly a smooth function of the direction."""
-        log_gains = self._values[:, LOG_GAIN]
-        rough = log_gains - self._smooth @ (self._smooth.T @ log_gains)
-        freedom = max(len(rough) - self._smooth.shape[1], 1)
-        roughness = np.sqrt(np.square(rough).mean(1).sum() / freedom)
-        return float(np.interp(roughness, _SHINE_ROUGHNESS, (1, 0)))
 
     def _descent(self, gradient: np.ndarray) -> np.ndarray:
         """Adam's direction. A photo that the round did not draw is left alone, moments and all."""
         seen = gradient != 0
+        squares = gradient**2
+        # With one scale for a whole pose, its step keeps the direction that whitening gave it.
+        squares[:, at.POSE] = squares[:, at.POSE].mean(1, keepdims=True)
         mean, square = self._moments
         mean += seen * (1 - _BETA1) * (gradient - mean)
-        square += seen * (1 - _BETA2) * (gradient**2 - square)
+        square += seen * (1 - _BETA2) * (squares - square)
         self._updates += seen
         updates = np.maximum(self._updates, 1)
         correction = np.sqrt(1 - _BETA2**updates) / (1 - _BETA1**updates)

@@ -15,6 +15,8 @@ class EvalSettings(ComputeSettings):
     """Shrink the data set's images by this factor. By default, as the model was trained."""
     background: Literal["auto", "white", "black"] = "auto"
     """What transparent pixels are composited on. auto is white, or the photos' own backdrop."""
+    align: bool = False
+    """Also score psnr_aligned, after fitting each view's camera and exposure to its photo."""
     lpips: bool = False
     """Also score LPIPS (VGG), which needs the lpips extra and downloads 553 MB once."""
 

@@ -98,7 +98,9 @@ def _train_guide(job: Job, guide: Guide, path: Path, watchers: Sequence[Callback
     settings = guide.settings or entry_of(guide.kind).settings()
     if isinstance(settings, RefineSettings) and isinstance(job.settings, RefineSettings):
         settings = dataclasses.replace(settings, refine=job.settings.refine)
-    guide_job = dataclasses.replace(job, settings=settings, budget=guide.budget(job.budget))
+    guide_job = dataclasses.replace(
+        job, settings=settings, budget=guide.budget(job.budget, job.settings)
+    )
     with ExitStack() as stack:
         trainer = begin(guide_job, RunDefinition(guide.kind, {}), path, stack, watchers)
         trainer.warm_up()

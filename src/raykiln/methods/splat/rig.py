@@ -11,9 +11,12 @@ from raykiln.geometry.camera import Camera
 from raykiln.methods.job import Job
 from raykiln.ops.splat_records import Triple, View
 from raykiln.protocols import MethodState
-from raykiln.sampling.rig import Rates, Rig, Schedule
+from raykiln.sampling.rig import WIDTH, Rates, Rig, Schedule
 
-SCHEDULE = Schedule(first=Rates(5e-4, 5e-4, 0.03), last=Rates(5e-5, 1e-4, 0.002))
+SCHEDULE = Schedule(
+    first=Rates(pose=0.05, subtle=0.3, log_focal=1e-3, log_gain=0.03),
+    last=Rates(pose=0.004, subtle=1.0, log_focal=1e-4, log_gain=0.003),
+)
 
 
 class SplatRig(Rig):
@@ -58,4 +61,6 @@ class SplatRig(Rig):
         by_camera = torch.stack(self._by_view[self._ranks.rank :: self._ranks.count])
         by_camera[:, corrections.POSE] *= -1  # the ops move the scene, and the rig the camera
         gradients = torch.cat([by_camera, torch.stack(totals)[:, :3]], dim=1).cpu()
-        self.step(torch.tensor(self._photos), gradients.T, SCHEDULE.at(self._fraction), self._ranks)
+        sums = torch.zeros(len(self.given), WIDTH, dtype=torch.float64)
+        sums.index_add_(0, torch.tensor(self._photos), gradients.double())
+        self.step(sums, SCHEDULE, self._fraction, self._ranks)

@@ -31,9 +31,13 @@ def needs_guide(scene: "Scene") -> bool:
     return not scene.bounds.unbounded or any(frame.camera.lens.fisheye for frame in scene.frames)
 
 
-def guide_budget(budget: Budget) -> Budget:
-    """The hash grid need only find the surfaces, so its part shrinks as the budget grows."""
+def guide_budget(budget: Budget, settings: SplatSettings) -> Budget:
+    """The hash grid need only find the surfaces, so its part shrinks as the budget grows.
+
+    Refining cameras takes it longer, but is far quicker there: each of its steps sees every photo.
+    """
+    effort = 2.5 if settings.moves_cameras else 1
     if budget.steps is not None:
-        return Budget(steps=min(max(budget.steps // 4, 64), 400))
+        return Budget(steps=round(effort * min(max(budget.steps // 4, 64), 400)))
     assert budget.seconds is not None
-    return Budget(seconds=min(0.25 * budget.seconds, 0.5 * budget.seconds**0.5))
+    return Budget(seconds=min(0.25 * budget.seconds, effort * 0.5 * budget.seconds**0.5))
