@@ -61,7 +61,10 @@ def test_poses_and_gains_are_recovered_and_written_out(spoilt, tiny_scene, tmp_p
     frames = json.loads((tmp_path / "refined_cameras.json").read_text())["frames"]
     log_gains = np.log([frame["gain"] for frame in frames])
     assert log_gains.mean(0) == pytest.approx(0, abs=1e-9)
-    assert (log_gains - LOG_GAINS + LOG_GAINS.mean(0)).std() < 0.6 * LOG_GAINS.std()
+    # What is linear in the direction cannot be told from the scene's own view-dependent colour.
+    linear = np.array([(1, *camera.forward) for camera in true])
+    rest = np.eye(24) - linear @ np.linalg.pinv(linear)
+    assert (rest @ (log_gains - LOG_GAINS)).std() < 0.6 * (rest @ LOG_GAINS).std()
 
 
 @pytest.mark.parametrize("model", SMALL)

@@ -10,7 +10,7 @@ from raykiln.sampling.rig import Rates, Rig, Schedule
 
 SCHEDULE = Schedule(
     first=Rates(pose=0.3, subtle=0.05, log_focal=2e-3, log_gain=0.03),
-    last=Rates(pose=0.01, subtle=2.0, log_focal=1e-4, log_gain=0.002),
+    last=Rates(pose=0.01, subtle=2.0, log_focal=1e-4, log_gain=0.001),
 )
 
 

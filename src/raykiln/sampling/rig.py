@@ -149,7 +149,7 @@ class Rig:
         return dataclasses.replace(scene_info, cameras=self.cameras)
 
     def step(self, gradients: Tensor, schedule: Schedule, fraction: float, ranks: Ranks) -> None:
-        """`gradients` is this rank's: float64 (N, 10), with zeros for photos that it did not see."""
+        """`gradients` is this rank's: float64 (N, 10), with zeros for the photos not seen."""
         gradient = ranks.sum(gradients.contiguous()).numpy().copy()
         gradient[~np.isfinite(gradient).all(1)] = 0
         rates = schedule.at(fraction)

@@ -23,14 +23,18 @@ def write_refined_cameras(run: Path, state: MethodState, frames: Sequence[Frame]
     entries = []
     for frame, camera, gain in zip(frames, state.scene_info.cameras, gains, strict=True):
         camera = placement.camera_to_world(camera.resized(*read_header(frame.image).size))
-        entry = {"file_path": str(frame.image.absolute()), **_fields(camera), "gain": gain.tolist()}
+        entry = {
+            "file_path": str(frame.image.absolute()),
+            **camera_fields(camera),
+            "gain": gain.tolist(),
+        }
         if frame.mask and not (frame.mask_is_alpha or frame.mask_marks_ignored):
             entry["mask_path"] = str(frame.mask.absolute())
         entries.append(entry)
     write_json(run / NAME, {"format_version": 1, "up": state.scene_info.up, "frames": entries})
 
 
-def _fields(camera: Camera) -> dict[str, Any]:
+def camera_fields(camera: Camera) -> dict[str, Any]:
     return {
         "transform_matrix": from_opengl(camera.world_from_camera).tolist(),
         "w": camera.width,
