@@ -42,7 +42,7 @@ class GridModel(MarchedModel):
             *self.training_plan,
             Loss(learning.huber, self.distortion, learning.near_fade),
             learning.backward_share,
-            self.rig and self.field.ray_levels * self.rig.moves_cameras,
+            self.field.ray_levels * self.rig.moves_cameras if self.rig else None,
         )
         if gradients.by_ray is not None:  # from local space to the world
             gradients.by_ray[:, BY_ORIGIN] /= self.radius
