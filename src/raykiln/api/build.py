@@ -45,7 +45,7 @@ _POSES = "Finding poses"
 _TRAINING = "Training"
 
 # Rough costs, from which the time left is first told.
-_POSES_CORE_SECONDS_PER_PHOTO = 1.5
+_POSES_CORE_SECONDS_PER_PHOTO = 0.7
 _VIDEO_CORE_SECONDS_PER_PIXEL = 1e-7
 _EXPORT_SECONDS = 3
 _MESH_SECONDS = 40

@@ -71,8 +71,8 @@ def _headings(model: Any, links: Links, photos: range) -> list[Any]:
 
 def _turn(model: Any, links: Links, pair: Pair) -> Any:
     """The rotation from the first camera to the second, by their own matches. Or None."""
-    matches = links.matches.get(pair, ())
-    if not len(matches):
+    matches = links.matches.get(pair)
+    if matches is None or not len(matches):
         return None
     first, second = (links.camera(photo, model) for photo in pair)
     options = pycolmap.RANSACOptions(

@@ -51,7 +51,7 @@ def _similarity(ours: Poses, theirs: Poses) -> Any:
         return None
     # By the cameras' axes, since their positions may lie on a line.
     turns = [ours[each].rotation.inverse() * theirs[each].rotation for each in common]
-    turn = pycolmap.average_quaternions(turns, np.ones(len(turns)))
+    turn = pycolmap.average_quaternions(turns, [1.0] * len(turns))
     here = np.array([ours[each].inverse().translation for each in common])
     there = np.array([turn * theirs[each].inverse().translation for each in common])
     spread = np.linalg.norm(here.std(0))

@@ -104,8 +104,10 @@ def _largest_model(job: Job, links: Links, attempt: Attempt, start: Any) -> Any:
         input_path=folder if start else "",
         next_image_callback=lambda: report(attempt.label, min(next(placed) / len(links.names), 1)),
     )
-    largest, *others = sorted(models.values(), key=lambda m: -m.num_reg_images()) or [None]
-    if others and (whole := joined(largest, others)):
+    if not models:
+        return None
+    largest, *others = sorted(models.values(), key=lambda model: -model.num_reg_images())
+    if whole := joined(largest, others):
         grown = _largest_model(job, links, attempt, whole)
         if len(links.placed(grown)) > len(links.placed(largest)):
             return grown

@@ -59,7 +59,8 @@ class Search:
     @property
     def within_reach(self) -> set[int]:
         """The photos that are left out, but have a link."""
-        return self.left_out.intersection(self.links.inliers().any(1).nonzero()[0].tolist())
+        inliers = self.links.inliers()
+        return {photo for photo in self.left_out if inliers[photo].any()}
 
     def place(self, attempt: Attempt) -> None:
         """Keep what this attempt gives if it places more photos."""
