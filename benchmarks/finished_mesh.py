@@ -2,7 +2,8 @@
 
 python benchmarks/finished_mesh.py RUN [--split val] [--keep FOLDER]
 
-The targets are for dtu_scan65. Likeness is the PSNR inside the masks or the alpha, if there is any.
+The targets are for dtu_scan65. Likeness is the PSNR inside the masks or the alpha. Photos with
+neither are scored where the mesh covers them.
 """
 
 import argparse
@@ -48,14 +49,15 @@ def rasterise(x, y, depth, faces, places, seen):
 
 
 def draw(mesh, camera):
-    """uint8 (H, W, 3), on white."""
+    """uint8 (H, W, 3) on white, and the pixels that the mesh covers."""
     x, y, depth = (part.numpy() for part in camera.project(torch.tensor(mesh.vertices)))
     seen = np.zeros((camera.height, camera.width, 3))
     rasterise(x, y, depth, np.array(mesh.faces), np.array(mesh.visual.uv), seen)
     texture = np.array(mesh.visual.material.baseColorTexture, np.float32)
     places = np.array([1 - seen[..., 2], seen[..., 1]]) * len(texture) - 0.5
     planes = [map_coordinates(texture[..., k], places, order=1, mode="nearest") for k in range(3)]
-    return np.where(seen[..., :1] > 0, np.dstack(planes).round(), 255).astype(np.uint8)
+    covered = seen[..., 0] > 0
+    return np.where(covered[..., None], np.dstack(planes).round(), 255).astype(np.uint8), covered
 
 
 def likeness(run, mesh, split, most_views):
@@ -65,9 +67,11 @@ def likeness(run, mesh, split, most_views):
     of_mesh = []
     for frame in frames[:: -(-len(frames) // most_views)]:
         photo = read_frame(frame)
-        inside = photo[..., 3] == 255
+        drawn, covered = draw(mesh, frame.camera)
+        opaque = photo[..., 3] == 255
+        inside = covered if opaque.all() else opaque
         of_model.append(psnr(model.render(frame.camera).to_uint8(), photo[..., :3], inside))
-        of_mesh.append(psnr(draw(mesh, frame.camera), photo[..., :3], inside))
+        of_mesh.append(psnr(drawn, photo[..., :3], inside))
     row(f"  PSNR on {len(of_mesh)} {split} views", statistics.fmean(of_mesh), "dB")
     loss = statistics.fmean(of_model) - statistics.fmean(of_mesh)
     row("  below the model's", loss, "dB", at_most=4)
