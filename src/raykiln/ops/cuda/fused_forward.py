@@ -144,12 +144,12 @@ def forward_kernel(
     DESIGN: tl.constexpr,
     RAYS: tl.constexpr,
     BURST: tl.constexpr,
-    record: Record = None,
+    record: Record = None,  # type: ignore[assignment]
     capacity: tl.tensor = None,
     targets: tl.tensor = None,
     backgrounds: tl.tensor = None,
     ray_weights: tl.tensor = None,
-    loss: Loss = None,
+    loss: Loss = None,  # type: ignore[assignment]
     errors: tl.tensor = None,
 ) -> None:
     """`found` has `count` rays, from number `first_ray`. With no `record`, this only renders."""
