@@ -35,6 +35,8 @@ _THICKNESS = 0.012
 _STEEPEST_GROUND = math.radians(25)
 _FLATTEST_WALL = math.radians(65)
 _LEVEL_ENOUGH = math.radians(2)
+_LEAST_TABLE = 0.15
+"""Of all the surface above the floor."""
 _LEAST_PARALLAX = math.radians(8)
 _MARGIN = 0.06
 """Of each side, at each end: edges and tips have few points."""
@@ -167,12 +169,17 @@ def _without_surroundings(
         if plane is None or not _is_surroundings(plane, surface):
             continue
         slope = math.acos(np.clip(plane.normal @ up, -1, 1))
-        if slope <= _STEEPEST_GROUND:
+        if _is_table(plane, ground, surface) if ground else slope <= _STEEPEST_GROUND:
             ground = plane  # a table takes the place of the floor
         elif ground and slope < _FLATTEST_WALL:
-            continue  # it leans, and so is more likely a face of the subject
+            continue  # neither table nor wall, and so more likely a face of the subject
         surface = surface.select(plane.heights(surface.points) > 2 * _THICKNESS)
     return surface, ground
+
+
+def _is_table(plane: Plane, floor: Plane, surface: _Surface) -> bool:
+    is_broad = np.mean(np.abs(plane.heights(surface.points)) < _THICKNESS) > _LEAST_TABLE
+    return bool(is_broad and plane.normal @ floor.normal > math.cos(2 * _LEVEL_ENOUGH))
 
 
 def _is_surroundings(plane: Plane, surface: _Surface) -> bool:

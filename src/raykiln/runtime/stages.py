@@ -84,7 +84,8 @@ class Stages:
 
     def _show_inner_bar(self, label: str, done: float) -> None:
         if label != self._name:
-            self._detail = f"{label.lower()}, {done:.0%}"
+            is_part = not self._name.startswith(label)
+            self._detail = f"{label.lower()}, {done:.0%}" if is_part else f"{done:.0%}"
             self._log_sometimes()
 
     def _words(self) -> str:
