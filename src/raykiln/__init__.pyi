@@ -104,6 +104,7 @@ def evaluate(
     split: Literal["train", "val", "test"] = "test",
     downscale: float | None = None,
     background: Literal["auto", "white", "black"] = "auto",
+    align: bool = False,
     lpips: bool = False,
 ) -> EvalReport:
     """Score `model` on `data`, which is by default the data set that it was trained on.

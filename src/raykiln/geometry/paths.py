@@ -51,8 +51,8 @@ def focus(cameras: Sequence[Camera], bounds: Bounds) -> np.ndarray:
     """The point nearest to all the optical axes. Where they are parallel, the box decides."""
     across = np.array([np.eye(3) - np.outer(c.forward, c.forward) for c in cameras])
     offsets = np.array([camera.position - bounds.centre for camera in cameras])
-    pull = np.einsum("nij,nj->i", across, offsets) / len(cameras)
-    point = bounds.centre + np.linalg.solve(across.mean(0) + 1e-3 * np.eye(3), pull)
+    mean_offset = np.einsum("nij,nj->i", across, offsets) / len(cameras)
+    point = bounds.centre + np.linalg.solve(across.mean(0) + 1e-3 * np.eye(3), mean_offset)
     return np.clip(point, bounds.low, bounds.high)
 
 

@@ -36,7 +36,8 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
                 rate = Fraction(fps).limit_denominator(1001)
                 stream = container.add_stream("libx264", rate, options=dict(_ENCODER))
                 codec = stream.codec_context
-                codec.height, codec.width, codec.pix_fmt = *first.shape[:2], "yuv420p"
+                codec.height, codec.width = first.shape[:2]
+                codec.pix_fmt = "yuv420p"
                 for pixels in itertools.chain([first], even):
                     frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
                     frame = frame.reformat(

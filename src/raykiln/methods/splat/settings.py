@@ -36,8 +36,8 @@ def guide_budget(budget: Budget, settings: SplatSettings) -> Budget:
 
     Refining cameras takes it longer, but is far quicker there: each of its steps sees every photo.
     """
-    effort = 2.5 if settings.moves_cameras else 1
+    factor = 2.5 if settings.moves_cameras else 1
     if budget.steps is not None:
-        return Budget(steps=round(effort * min(max(budget.steps // 4, 64), 400)))
+        return Budget(steps=round(factor * min(max(budget.steps // 4, 64), 400)))
     assert budget.seconds is not None
-    return Budget(seconds=min(0.25 * budget.seconds, effort * 0.5 * budget.seconds**0.5))
+    return Budget(seconds=min(0.25 * budget.seconds, factor * 0.5 * budget.seconds**0.5))
