@@ -63,6 +63,8 @@ def test_spz_4_by_another_tool_matches_its_compressed_ply(shared_page, real_data
     for name, up in ("biker.spz", 1), ("biker.compressed.ply", -1):  # half a turn about x apart
         view = {"eye": (0, 2.6 * up, 3 * up), "target": (0, 2.6 * up, 0), "up": (0, up, 0)}
         page = shared_page.choose(real_data("splats") / name)
+        assert page.orbit()["up"] == pytest.approx(view["up"])
+        assert read_splats(real_data("splats") / name).scene_info.up == view["up"]
         pictures.append(page.go(**view, fov=8).picture())
     first, second = pictures
     assert first.std() > 20

@@ -59,8 +59,7 @@ def decode_spz(data: bytes) -> Contents:
     try:
         if data.startswith(MAGIC):
             header = _read_header(data)
-            # The specification has +y up, but the converters that write version 4 keep a PLY's -y.
-            return Contents(_unpack(header, _zstd_arrays(data, header)), up=(0.0, -1.0, 0.0))
+            return Contents(_unpack(header, _zstd_arrays(data, header)), up=(0.0, 1.0, 0.0))
         stream = zlib.decompressobj(wbits=31)
         header = _read_header(stream.decompress(data, _HEADER.size))
         sizes = header.array_sizes()
