@@ -98,7 +98,7 @@ def test_other_tools_files_have_gsplys_values(name, real_data, gsply_read):
     some = slice(None, None, 7)
     errors = largest_errors(scene.splats.select(some), gsply_read(path).select(some), True)
     assert errors.max() < 1e-3
-    assert scene.scene_info.up == (0, -1, 0)
+    assert scene.scene_info.up == (0, 1 if name.endswith(".spz") else -1, 0)
     inside = UprightBox.from_bounds(scene.scene_info.bounds).contains(scene.splats.means.numpy())
     assert inside.mean() > 0.9
 
