@@ -118,7 +118,7 @@ def build(source: str | Path, out: str | Path, **options: Any) -> BuildReport:
         total=poses.total,
         psnr=held_out.psnr,
         psnr_views=held_out.views,
-        psnr_is_early=bool(held_out.is_early),
+        psnr_is_early=held_out.is_early,
         advice=(*faults_of(poses), *advice_on(model.scene_info, held_out.psnr)),
         seconds=time.monotonic() - started,
     )

@@ -93,8 +93,10 @@ def train_for_build(
             trainer = train(job, saved, 1.0)
             if early is job:
                 score(trainer)
-    record = read_json(score_file) if score_file.exists() else {"views": 0}
-    return job.scene, HeldOut(*map(record.get, HeldOut._fields))
+    if not score_file.exists():
+        return job.scene, HeldOut(None, 0, False)
+    record = read_json(score_file)
+    return job.scene, HeldOut(record["psnr"], record["views"], record["is_early"])
 
 
 def _resumable(folder: RunFolder, jobs: Sequence[Job]) -> SavedRun | None:

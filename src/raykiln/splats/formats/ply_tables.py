@@ -79,7 +79,7 @@ def read_ply(data: bytes) -> Ply:
         if encoding == "ascii":
             tables = _read_text(data[end.end() :], elements, layouts)
         else:
-            layouts = [layout.newbyteorder(_BYTE_ORDERS[encoding]) for layout in layouts]  # type: ignore[call-overload]
+            layouts = [layout.newbyteorder(_BYTE_ORDERS[encoding]) for layout in layouts]  # type: ignore[arg-type]
             sizes = [e.rows * layout.itemsize for e, layout in zip(elements, layouts, strict=True)]
             require_bytes(count, end.end() + sum(sizes), len(data))
             tables = {
