@@ -67,7 +67,8 @@ class _Parts(NamedTuple):
     next_part: np.ndarray
     ends: np.ndarray
     """(parts + 1,): fractions of the batch, rising from 0 to 1."""
-    table: SampleGradients
+    table: Any
+    """A SampleGradients of NumPy arrays."""
     composited: np.ndarray
     """(parts,): counts of samples."""
     dense: np.ndarray
