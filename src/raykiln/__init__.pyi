@@ -285,6 +285,7 @@ def render(
     background: str | None = None,
     rgba: bool = False,
     depth: bool = False,
+    normals: bool = False,
 ) -> RenderReport:
     """Write a video if `out` ends in .mp4, and otherwise PNGs into that folder.
 

@@ -188,6 +188,17 @@ class Volume(Renderer, Protocol):
         """Render rays, or only their parts between the world distances `near` and `far` (R,)."""
 
 
+@runtime_checkable
+class Surface(Volume, Protocol):
+    """A model whose shape is a signed distance, so it has one true surface to mesh."""
+
+    def signed_distance(self, points: Tensor) -> Tensor:
+        """(N,) at world points (N, 3), in world units, and positive outside."""
+
+    def showing_normals(self) -> "Surface":
+        """The same shape, coloured (n + 1) / 2 by its normal n in the world."""
+
+
 class MethodState(NamedTuple):
     """All that a method needs in order to go on, or to render."""
 

@@ -80,7 +80,7 @@ def test_what_changes_nothing_is_reported(report_of):
 @pytest.mark.parametrize(
     ("lines", "flags", "cause"),
     [
-        ("sampler = dict(n=1); model = dict(type='NeuS')", "", "model.type = 'NeuS' is not supp"),
+        ("sampler = dict(n=1); model = dict(type='Mip')", "", "model.type = 'Mip' is not supp"),
         ("optim = dict(lrr=1)", "", "optim.lrr is unknown (is it optim.lr?)"),
         ("optim = dict(lr='fast')", "", "optim.lr takes a number, not 'fast'"),
         ("ema = dict(decay=1)", "", "ema.decay"),
@@ -91,7 +91,8 @@ def test_what_changes_nothing_is_reported(report_of):
         ("exp_name = None", "", "changed.py: exp_name is needed"),
         ("target_batch_size = 1 << 40", "", "--batch-samples must be"),
         ("", "--task render --save_dir videos", ".mp4"),
-        ("", "--task validate_mesh", "NeuS"),
+        ("", "--task validate_mesh", "not a NeuS config"),
+        ("", "--type mesh", "not a NeuS config"),
         ("", "--seconds 1 --steps 1", "not both"),
     ],
 )

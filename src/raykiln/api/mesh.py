@@ -42,7 +42,7 @@ class MeshReport:
     faces: int
     method: str
     level: float | None
-    """The surface's density, per world unit. None for fusion."""
+    """The surface's density, per world unit, if that is the method."""
     voxel: float
     """A voxel's side, in world units."""
     pieces_dropped: int
@@ -117,7 +117,7 @@ def _write(model: Renderer, out: Path, settings: MeshSettings, on_origin: bool) 
         out=out,
         vertices=len(result.vertices),
         faces=len(result.faces),
-        method="fusion" if found.level is None else "density",
+        method=found.method,
         level=found.level and found.level / placement.unit,
         voxel=found.grid.voxel * placement.unit,
         pieces_dropped=found.pieces_dropped,

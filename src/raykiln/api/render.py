@@ -17,7 +17,7 @@ from raykiln.geometry.camera import Camera
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.outputs.stills import write_stills
 from raykiln.outputs.video import write_video
-from raykiln.protocols import Picture, Renderer, Volume
+from raykiln.protocols import Picture, Renderer, Surface, Volume
 from raykiln.runtime.progress import note, track
 from raykiln.settings.render import RenderSettings
 from raykiln.settings.values import parse_colour
@@ -52,7 +52,7 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
     if video and (settings.rgba or settings.depth):
         raise RaykilnError("A video cannot hold --rgba or --depth. Give a folder as --out.")
     whole = load_model(model, device=settings.device, backend=settings.backend)
-    shown, cameras, settings = _staged(whole, settings)
+    shown, cameras, settings = _staged(_normals_of(whole) if settings.normals else whole, settings)
     width, height = cameras[0].width, cameras[0].height
     background = parse_colour(settings.background or "white", "background")
     start = time.perf_counter()
@@ -66,6 +66,12 @@ def render(model: str | Path | Renderer, out: str | Path, **options: Any) -> Ren
         behind = None if settings.rgba else background
         write_stills(out, _pictures(shown, cameras), len(cameras), behind, settings.depth)
     return RenderReport(out, len(cameras), width, height, time.perf_counter() - start)
+
+
+def _normals_of(model: Renderer) -> Renderer:
+    if not isinstance(model, Surface):
+        raise RaykilnError("--normals needs a run of --model neus. Any model can give --depth.")
+    return model.showing_normals()
 
 
 def _staged(

@@ -9,6 +9,8 @@ import tyro
 from raykiln.cli.common import Command, keywords, parse, show
 from raykiln.settings.mesh import MeshSettings
 
+_METHODS = {"fusion": "depth fusion", "distance": "signed distance"}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mesh(Command, MeshSettings):
@@ -25,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
     from raykiln.api.mesh import mesh
 
     report = mesh(command.run, command.out, **keywords(command, MeshSettings))
-    method = f"density {report.level:.4g}" if report.level else "depth fusion"
+    method = f"density {report.level:.4g}" if report.level else _METHODS[report.method]
     summary = (
         f"Wrote {report.vertices:,} vertices and {report.faces:,} faces to {report.out} in "
         f"{report.seconds:.1f} s ({method}, voxels of {report.voxel:.3g}, "

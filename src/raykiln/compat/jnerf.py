@@ -1,11 +1,13 @@
 """JNeRF's `tools/run_net.py`, as our verbs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from raykiln.compat import jnerf_neus
 from raykiln.compat.jnerf_config import read_config
-from raykiln.compat.jnerf_keys import KEYS, SECTIONS
-from raykiln.compat.keys import Keys, suggestion
+from raykiln.compat.jnerf_keys import KEYS
+from raykiln.compat.keys import Key, Keys, suggestion
 from raykiln.compat.plan import Call, Plan, rounded
 from raykiln.errors import RaykilnError
 from raykiln.settings.compat import CompatSettings
@@ -18,34 +20,50 @@ _ENCODERS = {
 }
 
 
-def translate(config: Path, task: str, video: Path | None, own: CompatSettings) -> Plan:
+def translate(
+    config: Path, task: str, video: Path | None, own: CompatSettings, wants_neus: bool = False
+) -> Plan:
     if video and video.suffix != ".mp4":
         raise RaykilnError(f"--save_dir takes the name of an .mp4 file, not {video}.")
-    keys = _read_keys(config)
-    run = keys.require("log_dir") / keys.require("exp_name")
-    if (checkpoint := keys.take("ckpt_path")) and run not in (checkpoint, checkpoint.parent):
-        raise keys.refuse("ckpt_path", f"params.pkl is never read, and the run is always {run}.")
-
-    if task == "render":
-        calls = [Call("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
+    given = read_config(config)
+    if jnerf_neus.is_neus(given):
+        keys = _sort_keys(given, jnerf_neus.KEYS, config)
+        calls = [jnerf_neus.neus_call(keys, task, own)]
+    elif wants_neus or task == "validate_mesh":
+        raise RaykilnError(
+            f"--type mesh and --task validate_mesh are for NeuS, and {config} is not a NeuS "
+            "config. `raykiln mesh RUN` makes a mesh of any run."
+        )
     else:
-        calls = [_train(keys, run, own)] if task == "train" else []
-        calls.append(_test(keys, run, own))
+        keys = _sort_keys(given, KEYS, config)
+        calls = _view_calls(keys, task, video, own)
     unused = [] if task == "train" else list(map(flag, own.budget))
     unused += ["--save_dir"] if video and task != "render" else []
     flags = dict.fromkeys(unused, "this command does not use it")
     return Plan(calls, keys.honoured, keys.no_effect | flags)
 
 
-def _read_keys(config: Path) -> Keys:
-    keys = Keys(KEYS, str(config))
-    given = read_config(config)
-    # The model goes first, so that a NeuS config is refused for being one.
+def _view_calls(keys: Keys, task: str, video: Path | None, own: CompatSettings) -> list[Call]:
+    run = keys.require("log_dir") / keys.require("exp_name")
+    if (checkpoint := keys.take("ckpt_path")) and run not in (checkpoint, checkpoint.parent):
+        raise keys.refuse("ckpt_path", f"params.pkl is never read, and the run is always {run}.")
+
+    if task == "render":
+        return [Call("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
+    calls = [_train(keys, run, own)] if task == "train" else []
+    return [*calls, _test(keys, run, own)]
+
+
+def _sort_keys(given: Mapping[str, Any], table: Mapping[str, Key], config: Path) -> Keys:
+    """In a known section an unknown key is a mistake. Outside, it may be the user's variable."""
+    keys = Keys(table, str(config))
+    sections = {name.partition(".")[0] for name in table if "." in name}
+    # The model goes first, so that another model's config is refused for being one.
     for name in sorted(given, key=lambda name: name != "model.type"):
-        if name in KEYS or name.partition(".")[0] in SECTIONS:
+        if name in table or name.partition(".")[0] in sections:
             keys.give(name, given[name])
         else:
-            keys.no_effect[name] = f"it is not a key of JNeRF's{suggestion(name, KEYS)}"
+            keys.no_effect[name] = f"it is not a key of JNeRF's{suggestion(name, table)}"
     return keys
 
 

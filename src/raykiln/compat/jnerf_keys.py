@@ -3,7 +3,7 @@
 from raykiln.compat.keys import Key, fixed, ineffective, only
 from raykiln.compat.kinds import number, path, positive, text, truth, whole
 
-_NO_SURFACES = "Only JNeRF's NGP and NeRF models are translated."
+_OTHER_MODELS = "Only JNeRF's NGP, NeRF and NeuS models are translated."
 _SAMPLING = "raykiln fits its sampling to the scene"
 _OPTIMISER = "raykiln keeps its own loss and optimiser"
 _SCHEDULE = "the learning rate decays over the whole budget"
@@ -12,7 +12,7 @@ _VARIABLE = "it counts only where the config's other keys use it"
 
 def _dataset(split: str) -> dict[str, Key]:
     keys = {
-        "type": only("NerfDataset", "LLFFDataset", why=_NO_SURFACES),
+        "type": only("NerfDataset", "LLFFDataset", why=_OTHER_MODELS),
         "root_dir": Key(path),
         "factor": Key(number),
         "llffhold": Key(whole),
@@ -35,11 +35,11 @@ KEYS = {
     "load_ckpt": Key(truth, why="a run in the folder is always resumed; params.pkl is never read"),
     "background_color": fixed((1, 1, 1), "transparent pixels are scored and shown on white"),
     "alpha_image": fixed(False, "test pictures are opaque; `raykiln render --rgba` keeps alpha"),
-    "model.type": only("NGPNetworks", "OriginNeRFNetworks", why=_NO_SURFACES),
+    "model.type": only("NGPNetworks", "OriginNeRFNetworks", why=_OTHER_MODELS),
     "model.D": Key(whole),
     "model.W": Key(whole),
     # JNeRF has shipped both spellings.
-    "sampler.type": only("DensityGridSampler", "DensityGirdSampler", why=_NO_SURFACES),
+    "sampler.type": only("DensityGridSampler", "DensityGirdSampler", why=_OTHER_MODELS),
     "encoder.pos_encoder.type": only("HashEncoder", "FrequencyEncoder"),
     "encoder.dir_encoder.type": only("SHEncoder", "FrequencyEncoder"),
     "encoder.pos_encoder.multires": only(10),
@@ -67,6 +67,3 @@ KEYS = {
         "encoder.pos_encoder.log2_hashmap_size",
     ),
 }
-
-SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
-"""Within these an unknown key is a mistake. Outside them it may be the user's own variable."""

@@ -13,6 +13,7 @@ from raykiln.ops import splat, trace
 from raykiln.ops import splat_records as at
 from raykiln.ops.adam import AdamStep, SampleGradients, scatter_adam
 from raykiln.ops.composite import composite
+from raykiln.ops.crossings import DistanceGrid, find_crossings
 from raykiln.ops.fused import Batch
 from raykiln.ops.hashgrid import GridLayout, hash_encode
 from raykiln.ops.march import MarchGrid, march
@@ -77,6 +78,15 @@ def _compositing(on: Compute) -> Sequence[Tensor]:
     alphas = _random(on, 100, low=0, high=0.2).requires_grad_()
     offsets = torch.tensor([0, 3, 3, 40, 100], device=on.device)
     return _with_gradients(on, composite(alphas, offsets, 0.01, on.backend), alphas)
+
+
+def _crossings(on: Compute) -> Sequence[Tensor]:
+    layout = GridLayout(4, 10, 2, 4)
+    grid = DistanceGrid(layout, _random(on, layout.entries, 4), _random(on, 4) / 20, 0.0)
+    spans = torch.tensor([0.5, 2]).repeat(_RAYS, 1).to(on.device)
+    jitter = _random(on, _RAYS, low=0)
+    found = find_crossings(_rays(on), jitter, spans, grid, 0.01, 0.01, on.backend)
+    return [found.lengths.sum(), found.t.sum(), found.points.sum(0)]
 
 
 def _adam(on: Compute) -> Sequence[Tensor]:
@@ -178,6 +188,7 @@ TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
     "hash grid": _hash_grid,
     "network": _network,
     "compositing": _compositing,
+    "sphere tracing": _crossings,
     "Adam": _adam,
     "SOAP": _soap,
     "short ngp step": lambda on: _fast_path(on, head_layers=1),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from raykiln.methods.nerf.settings import NerfSettings
+from raykiln.methods.neus import settings as neus
 from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
 from raykiln.methods.settings import MethodSettings
 from raykiln.methods.splat.settings import SplatSettings, guide_budget, needs_guide
@@ -51,6 +52,12 @@ METHODS = {
         SplatSettings,
         "Gaussian splats",
         Guide("ngp", guide_budget, is_needed=needs_guide),
+    ),
+    "neus": Entry(
+        "raykiln.methods.neus",
+        neus.NeusSettings,
+        "a signed distance, for the best meshes",
+        Guide("ngp", neus.guide_budget),
     ),
 }
 """The choices of `--model`."""

@@ -13,6 +13,7 @@ from raykiln.ops import trace_descend
 from raykiln.ops.adam import AdamStep, SampleGradients
 from raykiln.ops.cpu import adam as cpu_adam
 from raykiln.ops.cpu import composite as cpu_composite
+from raykiln.ops.cpu import crossings as cpu_crossings
 from raykiln.ops.cpu import draw as cpu_draw
 from raykiln.ops.cpu import fused as cpu_fused
 from raykiln.ops.cpu import hashgrid as cpu_hashgrid
@@ -21,6 +22,7 @@ from raykiln.ops.cpu import mlp as cpu_mlp
 from raykiln.ops.cpu import splat as cpu_splat
 from raykiln.ops.cpu import trace as cpu_trace
 from raykiln.ops.cpu import trace_descend as cpu_descend
+from raykiln.ops.crossings import Crossings, DistanceGrid
 from raykiln.ops.cuda import adam as cuda_adam
 from raykiln.ops.cuda import composite as cuda_composite
 from raykiln.ops.cuda import fused as cuda_fused
@@ -36,6 +38,7 @@ from raykiln.ops.hashgrid import GridLayout
 from raykiln.ops.march import MarchGrid, Samples
 from raykiln.ops.reference import adam as plain_adam
 from raykiln.ops.reference import composite as plain_composite
+from raykiln.ops.reference import crossings as plain_crossings
 from raykiln.ops.reference import draw as plain_draw
 from raykiln.ops.reference import hashgrid as plain_hashgrid
 from raykiln.ops.reference import march as plain_march
@@ -128,6 +131,31 @@ class _PlainHashGrid(_HashGrid, Protocol):
 
 class _March(Protocol):
     def march(self, rays: Rays, jitter: Tensor, spans: Tensor, grid: MarchGrid, /) -> Samples: ...
+
+class _CpuCrossings(Protocol):
+    def find_crossings(
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        grid: DistanceGrid,
+        width: float,
+        stop: float,
+        /,
+    ) -> Crossings: ...
+
+class _PlainCrossings(Protocol):
+    def find_crossings(
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        grid: DistanceGrid,
+        width: float,
+        stop: float,
+        backend: Backend,
+        /,
+    ) -> Crossings: ...
 
 class _Mlp(Protocol):
     def mlp(self, inputs: Tensor, weights: Tensor, widths: tuple[int, ...], /) -> Tensor: ...
@@ -233,6 +261,10 @@ def twin(backend: Literal["reference", "cuda"], op: Literal["adam"]) -> _SerialA
 @overload
 def twin(backend: Backend, op: Literal["composite"]) -> _Composite: ...
 @overload
+def twin(backend: Literal["cpu"], op: Literal["crossings"]) -> _CpuCrossings: ...
+@overload
+def twin(backend: Literal["reference"], op: Literal["crossings"]) -> _PlainCrossings: ...
+@overload
 def twin(backend: Literal["reference", "cpu"], op: Literal["draw"]) -> _Draw: ...
 @overload
 def twin(backend: Backend, op: Literal["fused"]) -> _Fused: ...
@@ -258,6 +290,8 @@ def twin(backend: Literal["reference"], op: Literal["trace_descend"]) -> _PlainD
 _CPU_ADAM: _CpuAdam = cpu_adam
 _SERIAL_ADAM: list[_SerialAdam] = [plain_adam, cuda_adam]
 _COMPOSITE: list[_Composite] = [plain_composite, cpu_composite, cuda_composite]
+_CPU_CROSSINGS: _CpuCrossings = cpu_crossings
+_PLAIN_CROSSINGS: _PlainCrossings = plain_crossings
 _DRAW: list[_Draw] = [plain_draw, cpu_draw]
 _FUSED: list[_Fused] = [cpu_fused, cuda_fused]
 _PLAIN_HASH_GRID: _PlainHashGrid = plain_hashgrid

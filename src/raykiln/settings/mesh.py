@@ -21,7 +21,8 @@ class MeshSettings(BoxSettings, ComputeSettings):
     method: Literal["auto", "density", "fusion"] = "auto"
     """Follow one level of density, which gives a closed mesh, or fuse rendered depth maps, which
     withstands noise. By default, density for the radiance field of an isolated object, and
-    fusion for a real capture, for splats and for an octree."""
+    fusion for a real capture, for splats and for an octree; and a neus run gives its own
+    surface."""
     level: float | None = None
     """The density, per world unit, of the surface. By default it is measured where rays stop."""
     min_piece: float = 0.01

@@ -38,6 +38,8 @@ class RenderSettings(ComputeSettings, CropSettings):
     """Write PNGs with transparency, and no background."""
     depth: bool = False
     """Also write each frame's depth, as an array and as a picture."""
+    normals: bool = False
+    """Colour the surface by its normals (neus only)."""
 
     def __post_init__(self) -> None:
         require_choices(self)

@@ -1,0 +1,1 @@
+"""NeuS: a signed distance on a hash grid, for clean surfaces."""
