@@ -21,7 +21,7 @@ from raykiln.ops.reference import hashgrid
 from raykiln.runs.folder import RunFolder
 from raykiln.training.loop import Trainer
 from tests.stored.make import CAMERA, picture_of
-from tests.stored.make_neus import STEPS, STORED, small_recipe
+from tests.stored.make_neus import STEPS, STORED
 
 PIXEL = 0.044
 """What one of the tiny scene's covers at the subject."""
@@ -126,9 +126,8 @@ def test_it_bakes(tmp_path):
     assert psnr(tree, read_image(picture_of(STORED))[..., :3]) > 25
 
 
-def test_it_finds_a_subject_that_has_no_mask(room_scene, tmp_path, monkeypatch):
-    monkeypatch.setattr("raykiln.methods.neus.method.choose_recipe", small_recipe)
-    report = raykiln.train(room_scene, tmp_path / "run", model="neus", steps=200, device="cpu")
+def test_it_finds_a_subject_that_has_no_mask(room_scene, tmp_path):
+    report = raykiln.train(room_scene, tmp_path / "run", model="neus", steps=100, device="cpu")
     assert report.held_out_psnr > 18
     model = load_model(tmp_path / "run")
     inside_the_sun, above_it, in_the_books = (0, 0, 0.42), (0, 0, 1.4), (0, 0, -0.7)

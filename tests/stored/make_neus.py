@@ -22,7 +22,7 @@ STORED = Path(__file__).with_name("neus")
 STEPS = 400
 
 
-def small_recipe(*arguments):
+def _small(*arguments):
     """The usual table alone would take megabytes."""
     recipe = choose_recipe(*arguments)
     layout = dataclasses.replace(recipe.layout, log2_entries=12, coarsest=12, finest=64)
@@ -31,7 +31,7 @@ def small_recipe(*arguments):
 
 def make(scratch):
     write_demo_scene(scratch / "data", **SCENE)
-    with patch("raykiln.methods.neus.method.choose_recipe", small_recipe):
+    with patch("raykiln.methods.neus.method.choose_recipe", _small):
         raykiln.train(scratch / "data", scratch / "run", model="neus", steps=STEPS)
     checkpoint = RunFolder(scratch / "run").read("field")
     checkpoint.record["scene_info"]["data"] = "/data/orrery"
