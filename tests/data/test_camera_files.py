@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from raykiln.data.camera_files import holds_keyframes, read_cameras
+from raykiln.data.camera_files import read_cameras
 from raykiln.errors import RaykilnError
 from tests.datasets import FOCAL, assert_same_rays, ring, transforms_document, write_transforms
 
@@ -18,8 +18,6 @@ def write(folder, **fields):
 
 def test_no_images_are_needed(tmp_path):
     assert_same_rays(read_cameras(write(tmp_path)), ring())
-    assert not holds_keyframes(write(tmp_path))
-    assert holds_keyframes(write(tmp_path, keyframes=True))
 
 
 @pytest.mark.parametrize(

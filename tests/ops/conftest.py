@@ -1,5 +1,4 @@
 import functools
-import importlib.util
 import itertools
 import os
 
@@ -21,8 +20,7 @@ _EXAMPLE_STRIDE = 7
 @pytest.fixture(scope="session")
 def cuda():
     """The Triton back end: on a GPU if there is one, else in the interpreter."""
-    if not importlib.util.find_spec("triton"):
-        pytest.skip("Triton is not installed")
+    pytest.importorskip("triton", minversion="3.6")
     if not INTERPRETED:
         yield Compute(torch.device("cuda"), "cuda")
         return

@@ -21,6 +21,11 @@ MPS = torch.device("mps")
 SMALL = {"downscale": 4, "device": "mps"}
 
 
+pytestmark = pytest.mark.skipif(
+    torch.__version__ < "2.13", reason="MPS is checked against the pinned PyTorch's kernels only"
+)
+
+
 @functools.cache
 def native_functions():
     path = Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml"

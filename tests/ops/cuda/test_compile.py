@@ -24,7 +24,7 @@ def launched_kernels():
 @pytest.mark.parametrize("capability", os.environ.get("ARCHITECTURES", "86").split())
 def test_every_kernel_compiles(capability):
     """Each architecture takes a minute, so by default it is the one with the least of all."""
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.6")
     command = [sys.executable, Path(__file__).with_name("compile_kernels.py"), capability]
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
     child = subprocess.run(command, capture_output=True, text=True, env=environment)

@@ -49,5 +49,5 @@ class GrowingSplats:
         harmonics = self.group.values["harmonics"]
         if not len(self.backdrop):
             return rows, harmonics
-        padded = torch.nn.functional.pad(harmonics, (0, 0, 0, len(self.backdrop)))
-        return torch.cat([rows, self.backdrop.to(rows.device)]), padded
+        plain = harmonics.new_zeros(len(self.backdrop), harmonics.shape[1])
+        return torch.cat([rows, self.backdrop.to(rows.device)]), torch.cat([harmonics, plain])

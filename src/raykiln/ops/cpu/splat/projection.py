@@ -135,8 +135,8 @@ def project(
 ) -> Projected:
     count = len(rows)
     if count < LANES:
-        padding = 0, 0, 0, LANES - count
-        rows, harmonics = (torch.nn.functional.pad(table, padding) for table in (rows, harmonics))
+        rows = torch.cat([rows, rows.new_zeros(LANES - count, at.WIDTH)])
+        harmonics = torch.cat([harmonics, harmonics.new_zeros(LANES - count, harmonics.shape[1])])
         footprints, boxes, distances = project(rows, harmonics, degree, view, space)
         return Projected(footprints[:count], boxes[:, :count].contiguous(), distances[:count])
     out = Projected(
