@@ -110,7 +110,7 @@ def choose_recipe(
         huber=0.05,
         eikonal=0.005,
         # A longer run has less noise to smooth away, and more detail to keep.
-        curvature=min(0.005 * scale**-0.25, 0.007),
+        curvature=min(0.0035 * scale**-0.25, 0.007),
         # Only silhouettes hold it back enough. Without them it fills in under the subject.
         pressure=0.0 if bounds.unbounded else 0.0004,
     )
