@@ -63,8 +63,8 @@ def choose_recipe(job: Job[SplatSettings], shown: float) -> Recipe:
         densify_until=0.8,
         least_weight=0.4,
         subject_weight=2.0,
-        least_pixels=0.1,
-        softness=0.05,
+        least_pixels=0.05,
+        softness=0.1,
         first_rates=first_rates,
         last_rates=last_rates,
         settle_from=0.8,
@@ -74,7 +74,7 @@ def choose_recipe(job: Job[SplatSettings], shown: float) -> Recipe:
 def _sh_degree(scale: float, photos: int) -> int:
     """Each degree needs more directions to pin it down, and more steps to pay for its cost."""
     by_photos = 1 + (photos >= 25) + (photos >= 75)
-    by_budget = 1 + (scale >= 0.2) + (scale >= 1.2)
+    by_budget = 1 + (scale >= 0.2) + (scale >= 0.8)
     return min(by_photos, by_budget)
 
 
@@ -84,7 +84,7 @@ def _rates(scale: float) -> tuple[Rates, Rates]:
     first = Rates(
         move_pixels=0.15 * factor,
         move_sigmas=0.04 * factor,
-        log_scale=0.055 * factor,
+        log_scale=0.065 * factor,
         turn=0.04 * factor,
         opacity_logit=0.15 * factor,
         base_colour=0.025 * factor,
