@@ -24,10 +24,10 @@ HEADS = {
 CENTRE = torch.tensor([1.0, 2, 3])
 
 
-def random_model(head, unbounded, compute=REFERENCE, batch=8192):
+def random_model(head, unbounded, compute=REFERENCE, batch=8192, widest_footprint=0.0):
     """The same model for any `compute`: on the fast path, or for the reference on autograd."""
     layers, degree, appearance = HEADS[head]
-    shape = FieldShape(4, 10, 4, 24, 64, layers, layers, degree, appearance, 4.0)
+    shape = FieldShape(4, 10, 4, 24, 64, layers, layers, degree, appearance, 4.0, widest_footprint)
     marching = Marching(16, 0.06, 0.06, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
     learning = Learning(0.01, 0.01, batch, 1.0, 0.02, 0.1, 0.5, 1.5 * unbounded)
     bounds = Bounds((-1, 0.5, 1), (3, 3.5, 5), unbounded)

@@ -213,7 +213,9 @@ def inspect(
     data: str | Path,
     out: str | Path | None = None,
     *,
-    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr"] = "auto",
+    format: Literal[
+        "auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr", "mipnerf"
+    ] = "auto",
     downscale: float | None = None,
     holdout: int = 8,
     posed_as: Literal["auto", "stored", "upright"] = "auto",
@@ -297,7 +299,9 @@ def train(
     out: str | Path | None = None,
     *,
     field: Field | None = None,
-    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr"] = "auto",
+    format: Literal[
+        "auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr", "mipnerf"
+    ] = "auto",
     downscale: float | None = None,
     holdout: int = 8,
     posed_as: Literal["auto", "stored", "upright"] = "auto",
@@ -322,6 +326,7 @@ def train(
     learning_rate: float | None = None,
     batch_samples: int | None = None,
     log2_entries: int | None = None,
+    antialias: bool = False,
     appearance: bool = False,
     sh_degree: int | None = None,
     nerf_width: int = 256,

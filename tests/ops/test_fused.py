@@ -6,16 +6,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 
-from raykiln.geometry.camera import Rays
+from raykiln.geometry.camera import Camera, Rays
 from raykiln.ops.fused import BY_DIRECTION, BY_LOG_GAIN, BY_ORIGIN, Batch
 from raykiln.ops.reference import hashgrid
 from raykiln.runtime.devices import Compute
 from raykiln.sampling.rig import Rig
-from tests.grids import HEADS, random_batch, random_model
+from tests.grids import HEADS, REFERENCE, random_batch, random_model
 from tests.ops.parity import assert_near, assert_near_in_half, seeds, spoil
 
 TOLERANCE = 2e-3
 HALF_TOLERANCE = 0.02
+WIDEST = 0.3
 
 
 def assert_agrees(actual, expected, compute):
@@ -64,6 +65,26 @@ def test_pictures_agree(compute, head, unbounded):
         assert_agrees(ours, theirs, compute)
 
 
+@pytest.mark.parametrize(("head", "unbounded"), [("mlp", False), ("sh2", True)])
+def test_antialiasing_agrees(compute, head, unbounded):
+    """The footprints run from too narrow to fade any level, to past the widest."""
+    slow = random_model(head, unbounded, widest_footprint=WIDEST)
+    fast = random_model(head, unbounded, compute, widest_footprint=WIDEST)
+    thin = random_batch(60)
+    batch = thin._replace(footprints=torch.linspace(0, 0.7, 60) ** 2)
+    expected = slow.gradients(batch)
+    dense, actual = all_gradients(fast, batch)
+    by_table = expected.dense[0]
+    assert (by_table - slow.gradients(thin).dense[0]).norm() > 0.2 * by_table.norm()
+    assert_agrees(actual.errors, expected.errors, compute)
+    for ours, theirs in zip(dense, expected.dense, strict=True):
+        assert_agrees(ours, theirs, compute)
+    camera = Camera.looking_at((1, 2, -1), (1, 2, 3), size=(6, 6))
+    ours, theirs = (torch.from_numpy(model.render(camera).colour) for model in (fast, slow))
+    assert (theirs.view(-1, 3) - slow.trace(camera.rays()).colour).abs().max() > 0.05
+    assert_agrees(ours, theirs, compute)
+
+
 def test_the_cpus_threads_give_the_same_bits_whichever_takes_which_rays(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     model, batch = (
@@ -98,12 +119,13 @@ def test_drawing_samples_for_the_backward_pass_is_unbiased(compute):
 @settings(max_examples=8)
 @given(seed=seeds)
 def test_any_batch_and_any_weights_are_safe(compute, head, seed):
-    model = random_model(head, bool(seed % 2), compute, batch=16)
+    model = random_model(head, bool(seed % 2), compute, 16, WIDEST * (head == "codes"))
     torch.manual_seed(seed)
     count = seed % 150
-    rays, _, *rest, _ = random_batch(count)
+    rays, _, *rest, _, _ = random_batch(count)
     frames = torch.randint(-9, 9, (count,), dtype=torch.int32)
-    batch = Batch(Rays(*map(spoil, rays)), frames, *map(spoil, rest)).to(compute.device)
+    batch = Batch(Rays(*map(spoil, rays)), frames, *map(spoil, rest))
+    batch = batch._replace(footprints=spoil(torch.rand(count))).to(compute.device)
     if seed % 3 == 0:
         model.field.table.data.copy_(spoil(model.field.table.data.cpu()))
     gradients = model.gradients(batch)
@@ -112,12 +134,14 @@ def test_any_batch_and_any_weights_are_safe(compute, head, seed):
 
 
 @pytest.mark.parametrize(("unbounded", "levels"), [(False, 4), (True, 4), (True, 2)])
-def test_the_rays_gradients_agree(compute, unbounded, levels):
+@pytest.mark.parametrize("widest", [0.0, WIDEST])
+def test_the_rays_gradients_agree(compute, unbounded, levels, widest):
     if compute.backend == "cuda":
         pytest.skip("the Triton kernels leave the rays' gradients to autograd")
-    batch = random_batch(150)
+    batch = random_batch(150)._replace(footprints=torch.linspace(0, 0.2, 150))
     found = []
-    for model in random_model("mlp", unbounded, compute), random_model("mlp", unbounded):
+    for on in compute, REFERENCE:
+        model = random_model("mlp", unbounded, on, widest_footprint=widest)
         model.rig = Rig(model.scene_info.cameras, model.scene_info.bounds, "all", {})
         model.field.ray_levels = levels
         found.append(model.gradients(batch.to(model.compute.device)).by_ray)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from raykiln.compat import jnerf_neus
+from raykiln.compat import jnerf_mip, jnerf_neus
 from raykiln.compat.jnerf_config import read_config
 from raykiln.compat.jnerf_keys import KEYS
 from raykiln.compat.keys import Key, Keys, suggestion
@@ -35,23 +35,27 @@ def translate(
             "config. `raykiln mesh RUN` makes a mesh of any run."
         )
     else:
-        keys = _sort_keys(given, KEYS, config)
-        calls = _view_calls(keys, task, video, own)
+        is_mip = jnerf_mip.is_mip(given)
+        keys = _sort_keys(given, jnerf_mip.KEYS if is_mip else KEYS, config)
+        calls = _view_calls(keys, task, video, own, is_mip)
     unused = [] if task == "train" else list(map(flag, own.budget))
     unused += ["--save_dir"] if video and task != "render" else []
     flags = dict.fromkeys(unused, "this command does not use it")
     return Plan(calls, keys.honoured, keys.no_effect | flags)
 
 
-def _view_calls(keys: Keys, task: str, video: Path | None, own: CompatSettings) -> list[Call]:
+def _view_calls(
+    keys: Keys, task: str, video: Path | None, own: CompatSettings, is_mip: bool
+) -> list[Call]:
     run = keys.require("log_dir") / keys.require("exp_name")
     if (checkpoint := keys.take("ckpt_path")) and run not in (checkpoint, checkpoint.parent):
         raise keys.refuse("ckpt_path", f"params.pkl is never read, and the run is always {run}.")
 
     if task == "render":
         return [Call("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
-    calls = [_train(keys, run, own)] if task == "train" else []
-    return [*calls, _test(keys, run, own)]
+    train, scored = (jnerf_mip.train_call, jnerf_mip.scored_views) if is_mip else (_train, _scored)
+    calls = [train(keys, run, own)] if task == "train" else []
+    return [*calls, _test(scored(keys), run, own)]
 
 
 def _sort_keys(given: Mapping[str, Any], table: Mapping[str, Key], config: Path) -> Keys:
@@ -122,9 +126,12 @@ def _reading(keys: Keys) -> dict[str, Any]:
     }
 
 
-def _test(keys: Keys, run: Path, own: CompatSettings) -> Call:
+def _scored(keys: Keys) -> dict[str, Any]:
+    return keys.options(data="dataset.test.root_dir", split="dataset.test.mode")
+
+
+def _test(options: Mapping[str, Any], run: Path, own: CompatSettings) -> Call:
     def names(view: int) -> dict[str, str]:
         return {"prediction": f"{run.name}_r_{view}.png", "truth": f"{run.name}_gt_{view}.png"}
 
-    options = keys.options(data="dataset.test.root_dir", split="dataset.test.mode")
     return Call("eval", run, run / "test", {**options, "device": own.device}, picture_names=names)

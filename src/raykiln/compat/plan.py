@@ -59,7 +59,8 @@ class Call:
     def command(self) -> str:
         words = ["raykiln", self.verb, self.source]
         for name, value in self.keywords.items():
-            words += [flag(name), *(value if isinstance(value, tuple) else [value])]
+            values = value if isinstance(value, tuple) else [] if value is True else [value]
+            words += [flag(name), *values]
         return shlex.join(map(str, words))
 
     def run(self) -> Any:

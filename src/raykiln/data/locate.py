@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from raykiln.data.formats import colmap, idr, llff, nsvf, transforms
+from raykiln.data.formats import colmap, idr, llff, mipnerf, nsvf, transforms
 from raykiln.data.formats.finder import ARCHIVE_SUFFIXES, Finder, list_images, why_not_a_folder
 from raykiln.data.formats.listing import Listing
 from raykiln.errors import RaykilnError
@@ -25,6 +25,7 @@ FORMATS = {
     "llff": Format("poses_bounds.npy", llff.find_llff, llff.read_llff),
     "nsvf": Format("pose/ with intrinsics.txt", nsvf.find_nsvf, nsvf.read_nsvf),
     "idr": Format("cameras_sphere.npz", idr.find_idr, idr.read_idr),
+    "mipnerf": Format("Mip-NeRF's metadata.json", mipnerf.find_mipnerf, mipnerf.read_mipnerf),
 }
 """In order of preference, for a folder that holds more than one."""
 
@@ -90,6 +91,8 @@ def _format_of_file(path: Path) -> dict[str, Path]:
         )
     if name == "transforms" and path == transforms.find_blender(Finder(path.parent)):
         name = "blender"
+    elif path.name.lower() == "metadata.json":
+        name = "mipnerf"
     return {name: path}
 
 

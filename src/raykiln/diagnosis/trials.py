@@ -115,8 +115,10 @@ def _table_gradient(on: Compute, layout: GridLayout, samples: SampleGradients) -
     return 2 * state[1]
 
 
-def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> Sequence[Tensor]:
-    shape = FieldShape(8, 10, 4, 32, 64, 1, head_layers, sh_degree, False, 4.0)
+def _fast_path(
+    on: Compute, head_layers: int, sh_degree: int | None = None, widest_footprint: float = 0.0
+) -> Sequence[Tensor]:
+    shape = FieldShape(8, 10, 4, 32, 64, 1, head_layers, sh_degree, False, 4.0, widest_footprint)
     marching = Marching(16, 0.1, 0.1, 0.8, 0.1, 0.1, 0.5, 2.0, 0.03, 0.7, 0.1, 0.1)
     learning = Learning(0.01, 0.01, 4096, 1.0, 0.02, 0.1, 0.5, 1.5)
     camera = Camera.looking_at((3, 0, 0), (0, 0, 0))
@@ -133,7 +135,10 @@ def _fast_path(on: Compute, head_layers: int, sh_degree: int | None = None) -> S
     jitter = _random(on, _RAYS, low=0)
     weights = _random(on, _RAYS, low=0) / _RAYS
     colours = _random(on, _RAYS, 3, low=0), _random(on, _RAYS, 3, low=0)
-    gradients = model.gradients(Batch(rays, frames, jitter, *colours, weights))
+    batch = Batch(rays, frames, jitter, *colours, weights)
+    if widest_footprint:
+        batch = batch._replace(footprints=_random(on, _RAYS, low=0, high=widest_footprint))
+    gradients = model.gradients(batch)
     by_name = dict(zip(model.learned(), gradients.dense, strict=True))
     if gradients.sparse:
         by_name["field.table"] = _table_gradient(on, field.layout, gradients.sparse)
@@ -194,6 +199,7 @@ TRIALS: dict[str, Callable[[Compute], Sequence[Tensor]]] = {
     "short ngp step": lambda on: _fast_path(on, head_layers=1),
     "ngp step": lambda on: _fast_path(on, head_layers=2),
     "ngp-sh step": lambda on: _fast_path(on, head_layers=0, sh_degree=2),
+    "anti-aliased step": lambda on: _fast_path(on, head_layers=2, widest_footprint=0.2),
     "splats": _splats,
     "octree": _octree,
     GRAPH_TRIAL: lambda on: _splats(on, cameras=5),

@@ -11,7 +11,8 @@ from raykiln.evaluation.metrics import psnr
 from raykiln.evaluation.protocol import composite
 from raykiln.geometry.bounds import Vector
 from raykiln.geometry.camera import Camera
-from raykiln.protocols import WHITE, Renderer, Volume
+from raykiln.protocols import WHITE, Picture, Renderer
+from raykiln.volume.model import Model
 
 _MOST_VIEWS = 8
 _MOST_RAYS = 400 * 400
@@ -32,7 +33,7 @@ def score_held_out(model: Renderer, scene: Scene, most_rays: int) -> HeldOutScor
     frames = scene.split(split)
     frames = frames[:: max(math.ceil(len(frames) / _MOST_VIEWS), 1)]
     stride = 1
-    if frames and isinstance(model, Volume):
+    if frames and isinstance(model, Model):
         pixels = sum(frame.camera.width * frame.camera.height for frame in frames)
         stride = math.ceil(math.sqrt(pixels / min(most_rays, _MOST_RAYS)))
     scores = [_score(model, frame, stride, scene.background or WHITE) for frame in frames]
@@ -42,8 +43,17 @@ def score_held_out(model: Renderer, scene: Scene, most_rays: int) -> HeldOutScor
 
 def _score(model: Renderer, frame: Frame, stride: int, background: Vector) -> float:
     rgba = read_frame(frame)[::stride, ::stride].copy()
-    prediction = model.render(_strided(frame.camera, stride)).to_uint8(background)
+    prediction = _picture(model, frame.camera, stride).to_uint8(background)
     return psnr(prediction, composite(rgba, background), ~is_ignored(rgba))
+
+
+def _picture(model: Renderer, camera: Camera, stride: int) -> Picture:
+    """Its pixels are fewer than the camera's but no wider, which matters to anti-aliasing."""
+    if not isinstance(model, Model):
+        return model.render(camera)
+    strided = _strided(camera, stride)
+    rays = strided.rays(model.compute.device)
+    return Picture.from_traced(model.trace(rays, camera=camera), strided, rays.directions)
 
 
 def _strided(camera: Camera, stride: int) -> Camera:

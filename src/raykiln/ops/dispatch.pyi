@@ -103,7 +103,14 @@ class _Draw(Protocol):
 
 class _FastPath(Protocol):
     def render(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, grid: MarchGrid, cutoffs: Cutoffs, /
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        grid: MarchGrid,
+        cutoffs: Cutoffs,
+        footprints: Tensor | None,
+        /,
     ) -> Tensor: ...
     def gradients(
         self,

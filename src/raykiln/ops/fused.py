@@ -52,6 +52,8 @@ class FusedField:
     """(frames, 0 or 16): appearance, appended to the colour network's input."""
     density_scale: float
     """Density is this × exp(the trunk's first output) / reach."""
+    widest_footprint: float = 0.0
+    """In the unit cube. At 0 the rays' footprints are ignored: see `ops.footprints`."""
 
     def __post_init__(self) -> None:
         check("table", self.table, (self.layout.entries, FEATURES))
@@ -101,6 +103,8 @@ class Batch(NamedTuple):
     """(R,): the loss is the sum over rays of weight × the ray's loss."""
     spans: Tensor | None = None
     """(R, 2): the world distances between which each ray is traced. By default, all of it."""
+    footprints: Tensor | None = None
+    """(R,): the width of each ray's pixel at a distance of 1. By default, 0."""
 
     def map(self, change: Callable[..., Tensor], *others: "Batch") -> "Batch":
         """`change` takes each tensor, and the same one of each of `others`."""
@@ -136,11 +140,20 @@ class FastPath:
         """At most `capacity` samples of a batch reach the table's gradient."""
         self._twin = twin(backend, "fused").FastPath(field, capacity)
 
-    def render(self, rays: Rays, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs) -> Tensor:
+    def render(
+        self,
+        rays: Rays,
+        spans: Tensor,
+        march_grid: MarchGrid,
+        cutoffs: Cutoffs,
+        footprints: Tensor | None = None,
+    ) -> Tensor:
         """(R, 5): colour, opacity and distance, all sums over the samples' weights."""
         jitter = spans.new_full((len(spans),), 0.5)
         check_rays(rays, jitter, spans)
-        return self._twin.render(rays, jitter, spans, march_grid, cutoffs)
+        if footprints is not None:
+            check("footprints", footprints, (len(spans),))
+        return self._twin.render(rays, jitter, spans, march_grid, cutoffs, footprints)
 
     def gradients(
         self,
@@ -163,6 +176,8 @@ class FastPath:
         check("targets", batch.targets, (count, 3))
         check("backgrounds", batch.backgrounds, (count, 3))
         check("weights", batch.weights, (count,))
+        if batch.footprints is not None:
+            check("footprints", batch.footprints, (count,))
         return self._twin.gradients(
             batch, spans, march_grid, cutoffs, loss, float(backward_fraction), ray_levels
         )

@@ -18,6 +18,7 @@ from raykiln.geometry.camera import Camera, CameraStack
 from raykiln.ops.draw import cast_rays, choose_tiles, pick_pixels
 from raykiln.ops.fused import Batch
 from raykiln.runtime.devices import Compute
+from raykiln.sampling.scales import Scales
 
 _FIRST_ERROR = 0.003
 """The squared error assumed of a tile with the subject in it, until it is seen."""
@@ -59,6 +60,7 @@ class RaySampler:
         self._device = compute.device if self._resident else _HOST
         self._backend = compute.backend if self._device == compute.device else "cpu"
         self._cameras = CameraStack([frame.camera for frame in store.frames], self._device)
+        self._scales: Scales | None = None
         self._background = None
         if background and not store.has_alpha:
             self._background = torch.tensor(background, dtype=torch.float32, device=self._device)
@@ -73,6 +75,10 @@ class RaySampler:
     def aim(self, cameras: Sequence[Camera]) -> None:
         """Cast rays from these in place of the frames' own."""
         self._cameras = CameraStack(cameras, self._device)
+
+    def use_scales(self) -> None:
+        """Draw from each photo at several scales, and give each ray its footprint."""
+        self._scales = Scales([frame.camera for frame in self.store.frames], self._device)
 
     def pooled_errors(self) -> Tensor:
         """`errors`, with what other ranks know of their own tiles."""
@@ -96,11 +102,17 @@ class RaySampler:
             backgrounds = self._uniform((count, 3), random)
         else:
             backgrounds = self._background.repeat(count, 1)
-        picks = pick_pixels(window.words, window.origins, places, chances, backgrounds, backend)
+        choices = window.words, window.origins, places, chances, backgrounds
+        picks = pick_pixels(*choices, backend)
+        footprints, factors = self._scales.spread(picks, *choices) if self._scales else (None, None)
         cast = cast_rays(self._cameras, picks.frames, picks.x, picks.y, backend)
         within = picks.importance_weight * (picks.words != IGNORED_WORD)
         weights = importance_weight**_TILE_CORRECTION * within**_EDGE_CORRECTION / rays
-        batch = Batch(cast, picks.frames, jitter, picks.colours, backgrounds, weights)
+        if factors is not None:
+            weights *= factors
+        batch = Batch(
+            cast, picks.frames, jitter, picks.colours, backgrounds, weights, footprints=footprints
+        )
         return Draw(batch, window.ids.take(places), importance_weight * within)
 
     def _uniform(self, shape: tuple[int, int], random: np.random.Generator) -> Tensor:

@@ -79,6 +79,7 @@ class Sightlines:
             backgrounds=torch.full((count, 3), _GLARE),
             weights=torch.full((count,), kind.weight / _GLARE),
             spans=distances[:, None] * torch.tensor([kind.near, kind.far]),
+            footprints=torch.zeros(count),
         )
 
 

@@ -5,10 +5,12 @@ from typing import Literal
 
 from raykiln.settings.values import require_choices, require_range
 
+Format = Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr", "mipnerf"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    format: Literal["auto", "blender", "transforms", "colmap", "llff", "nsvf", "idr"] = "auto"
+    format: Format = "auto"
     """The data set's format, for a folder that holds more than one."""
     downscale: float | None = None
     """Shrink the images by this factor. By default only very large photos are shrunk."""

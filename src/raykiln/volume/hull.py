@@ -14,6 +14,7 @@ from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import Bounds, as_vector, cross_box, expand
 from raykiln.geometry.camera import Camera, CameraStack
 from raykiln.runtime.threads import run_ranges
+from raykiln.sampling.scales import shrink_factors
 from raykiln.volume.tangency import disagreement
 
 _COARSE = 32
@@ -41,8 +42,10 @@ def _in_picture(camera: Camera, x: Tensor, y: Tensor) -> Tensor:
 class Silhouettes:
     def __init__(self, store: PixelStore, poses_are_rough: bool = False) -> None:
         """Silhouettes from rough poses would carve the subject itself, so they are grown."""
-        count = len(store.frames)
-        numbers = np.linspace(0, count - 1, min(count, _MOST_VIEWS)).round().astype(int)
+        # A smaller copy of a photo has the same silhouette, in coarser tiles.
+        largest = np.flatnonzero(np.equal(shrink_factors([f.camera for f in store.frames]), 1))
+        count = len(largest)
+        numbers = largest[np.linspace(0, count - 1, min(count, _MOST_VIEWS)).round().astype(int)]
         masks = [(store.frames[n].camera, store.alpha_mask(n)) for n in numbers]
         self._views = [(camera, _gaps(mask)) for camera, mask in masks]
         self._grown = self._views

@@ -1,19 +1,22 @@
 """Any field, marched through an occupancy grid and trained by autograd."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from raykiln.geometry.bounds import contract, cross_box
-from raykiln.geometry.camera import Rays
+from raykiln.geometry.camera import Camera, Rays
 from raykiln.ops.composite import composite, owners_of
 from raykiln.ops.fused import Batch, Cutoffs
 from raykiln.ops.march import MarchGrid, Samples, march
 from raykiln.protocols import SceneInfo, Traced
 from raykiln.runtime.devices import Compute
+from raykiln.sampling.scales import footprint
 from raykiln.volume import losses
 from raykiln.volume.field import Field
 from raykiln.volume.model import spans_of
@@ -48,6 +51,12 @@ class Shaded(NamedTuple):
         """(R, C): each ray's weighted sum of the samples' values (N, C)."""
         sums = values.new_zeros(len(self.samples.offsets) - 1, values.shape[1])
         return sums.index_add(0, self.owners, self.weights[:, None] * values)
+
+
+class _AntialiasedField(Protocol):
+    """What a field must be if its recipe has a `widest_footprint`."""
+
+    def density(self, points: Tensor, widths: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
 def _fixed(rays: Rays) -> Rays:
@@ -141,9 +150,15 @@ class MarchedModel(TrainableModel):
     def _local(self, rays: Rays) -> Rays:
         return Rays((rays.origins - self.centre).div_(self.radius), rays.directions)
 
-    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
+    def _tracer_for(self, camera: Camera) -> Callable[[Rays, Tensor], Traced]:
+        if not self.recipe.field.widest_footprint:
+            return self.trace_chunk
+        return partial(self.trace_chunk, footprint=footprint(camera))
+
+    def trace_chunk(self, rays: Rays, spans: Tensor, footprint: float = 0.0) -> Traced:
         jitter = spans.new_full((len(spans),), 0.5)
-        shaded = self._shade(rays, jitter, spans, None, self.render_plan)
+        footprints = torch.full_like(jitter, footprint)
+        shaded = self._shade(rays, jitter, spans, None, self.render_plan, footprints)
         t = shaded.t[:, None] * self.radius
         sums = shaded.sum(torch.cat([shaded.colours, torch.ones_like(t), t], dim=1))
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4])
@@ -151,7 +166,9 @@ class MarchedModel(TrainableModel):
     def loss(self, batch: Batch) -> BatchLoss:
         learning = self.recipe.learning
         spans = spans_of(batch)
-        shaded = self._shade(batch.rays, batch.jitter, spans, batch.frames, self.training_plan)
+        shaded = self._shade(
+            batch.rays, batch.jitter, spans, batch.frames, self.training_plan, batch.footprints
+        )
         # Summing each sample's lead over the background also accounts for the light left over.
         seen = batch.backgrounds + shaded.sum(shaded.colours - batch.backgrounds[shaded.owners])
         errors = seen - batch.targets
@@ -168,7 +185,13 @@ class MarchedModel(TrainableModel):
         return BatchLoss(total, errors.square().mean(1), len(shaded.t), gains)
 
     def _shade(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, frames: Tensor | None, plan: MarchPlan
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        frames: Tensor | None,
+        plan: MarchPlan,
+        footprints: Tensor | None = None,
     ) -> Shaded:
         """Density is found twice: without a graph for all samples, then for the visible ones."""
         backend = self.compute.backend
@@ -176,11 +199,11 @@ class MarchedModel(TrainableModel):
         local_spans = spans / self.radius
         samples = march(self._local(_fixed(rays)), jitter, local_spans, plan.march_grid, backend)
         with torch.no_grad():
-            alphas, *_ = self._alphas(rays, jitter, samples, plan.march_grid)
+            alphas, *_ = self._alphas(rays, jitter, footprints, samples, plan)
             alphas = torch.where(alphas < plan.cutoffs.alpha, 0, alphas)
             visible = (composite(alphas, samples.offsets, stop, backend) != 0).nonzero()[:, 0]
         samples = Samples(torch.searchsorted(visible, samples.offsets), samples.steps[visible])
-        alphas, features, owners, t = self._alphas(rays, jitter, samples, plan.march_grid)
+        alphas, features, owners, t = self._alphas(rays, jitter, footprints, samples, plan)
         frame = None if frames is None else frames[owners]
         colours = self.field.colour(features, rays.directions.detach()[owners], frame)
         if self.recipe.learning.near_fade and torch.is_grad_enabled():
@@ -192,15 +215,24 @@ class MarchedModel(TrainableModel):
         )
 
     def _alphas(
-        self, rays: Rays, jitter: Tensor, samples: Samples, march_grid: MarchGrid
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        footprints: Tensor | None,
+        samples: Samples,
+        plan: MarchPlan,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """For each sample: its alpha, the field's features, its ray and its local distance."""
-        edges = march_grid.edges
+        edges = plan.march_grid.edges
         radius = self.radius
         owners = owners_of(samples.offsets)
-        enter, _ = cross_box(*self._local(_fixed(rays)), *march_grid.box)
+        enter, _ = cross_box(*self._local(_fixed(rays)), *plan.march_grid.box)
         lengths = edges.diff()[samples.steps]
         t = enter[owners] + edges[samples.steps] + jitter[owners] * lengths
         points = rays.origins[owners] + rays.directions[owners] * (t * radius)[:, None]
-        density, features = self.field.density(points)
+        if footprints is None or not self.recipe.field.widest_footprint:
+            density, features = self.field.density(points)
+        else:
+            widths = footprints[owners] * t * radius
+            density, features = cast(_AntialiasedField, self.field).density(points, widths)
         return -torch.expm1(-density * lengths * radius), features, owners, t

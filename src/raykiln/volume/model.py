@@ -1,6 +1,7 @@
 """A field and a way of sampling rays through it: a `Volume`, which renders by tracing rays."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -42,22 +43,36 @@ class Model(nn.Module, LoadedModel):
     def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
         """Render rays between the world distances `spans` (R, 2)."""
 
+    def _tracer_for(self, camera: Camera) -> Callable[[Rays, Tensor], Traced]:
+        """`trace_chunk`, for the camera's pixels. A model that anti-aliases minds their size."""
+        return self.trace_chunk
+
     @torch.no_grad()
-    def trace(self, rays: Rays, near: Tensor | None = None, far: Tensor | None = None) -> Traced:
-        """Render rays, or only their parts between the world distances `near` and `far` (R,)."""
+    def trace(
+        self,
+        rays: Rays,
+        near: Tensor | None = None,
+        far: Tensor | None = None,
+        camera: Camera | None = None,
+    ) -> Traced:
+        """Render rays, or only their parts between the world distances `near` and `far` (R,).
+
+        They are thin lines, unless they are the pixels of a `camera`.
+        """
+        trace_chunk = self._tracer_for(camera) if camera else self.trace_chunk
         rays = rays.to(self.compute.device)
         spans = whole_spans(len(rays.origins), self.compute.device)
         for column, limit in enumerate((near, far)):
             if limit is not None:
                 spans[:, column] = limit
         parts = self._chunks.map(
-            lambda part: self.trace_chunk(rays.select(part), spans[part]), len(spans)
+            lambda part: trace_chunk(rays.select(part), spans[part]), len(spans)
         )
         return Traced(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
     def render(self, camera: Camera) -> Picture:
         rays = camera.rays(self.compute.device)
-        return Picture.from_traced(self.trace(rays), camera, rays.directions)
+        return Picture.from_traced(self.trace(rays, camera=camera), camera, rays.directions)
 
     def cropped(self, box: UprightBox) -> CroppedVolume:
         return CroppedVolume(self, box)

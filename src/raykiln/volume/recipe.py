@@ -20,6 +20,8 @@ class FieldShape:
     appearance: bool
     density_scale: float
     """Density in local space before any training."""
+    widest_footprint: float = 0.0
+    """The widest pixel that anti-aliasing is trained on, in the unit cube. 0 turns it off."""
 
 
 @dataclass(frozen=True)

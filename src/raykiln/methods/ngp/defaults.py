@@ -14,6 +14,7 @@ from raykiln.methods.ngp.settings import GridSettings, MarchedSettings, NgpSetti
 from raykiln.protocols import SceneInfo
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.threads import thread_count
+from raykiln.sampling.scales import largest_copies, widest_footprint
 from raykiln.settings.budget import Budget
 from raykiln.volume.recipe import FieldShape, Learning, Marching, Recipe
 
@@ -43,6 +44,10 @@ def budget_scale(budget: Budget, compute: Compute, rank_count: int) -> float:
     return min(max(scale, _LEAST_SCALE), _MOST_SCALE)
 
 
+def antialiases(settings: MarchedSettings) -> bool:
+    return isinstance(settings, GridSettings) and settings.antialias
+
+
 def choose_recipe(
     settings: MarchedSettings, scene_info: SceneInfo, near: float, scale: float, compute: Compute
 ) -> Recipe:
@@ -51,16 +56,17 @@ def choose_recipe(
     distances = [np.linalg.norm(camera.position - bounds.centre) for camera in scene_info.cameras]
     # In local space: how far a typical camera is from the subject, and what a pixel covers there.
     distance = max(float(np.median(distances)) / bounds.radius, 1.0)
-    pixel = distance / float(np.median([camera.fx for camera in scene_info.cameras]))
+    pixel = distance / float(np.median([c.fx for c in largest_copies(scene_info.cameras)]))
+    widest = distance * widest_footprint(scene_info.cameras) if antialiases(settings) else 0.0
     return Recipe(
-        field=_field_shape(settings, bounds, pixel, scale),
+        field=_field_shape(settings, bounds, pixel, widest, scale),
         marching=_marching(bounds, pixel, distance, near / bounds.radius, scale),
         learning=_learning(settings, bounds, distance, scale, compute),
     )
 
 
 def _field_shape(
-    settings: MarchedSettings, bounds: Bounds, pixel: float, scale: float
+    settings: MarchedSettings, bounds: Bounds, pixel: float, widest: float, scale: float
 ) -> FieldShape:
     # The finest cell is as small as the budget can train (about a thousandth of the box at a scale
     # of 1), but not much smaller than a pixel, since the photos show nothing finer.
@@ -86,6 +92,7 @@ def _field_shape(
         appearance=isinstance(settings, NgpSettings) and settings.appearance,
         # Rays cross a lot of empty space before an unbounded scene's subject: start it clearer.
         density_scale=1.0 if bounds.unbounded else 2.0,
+        widest_footprint=widest / (2 + 2 * bounds.shell),
     )
 
 

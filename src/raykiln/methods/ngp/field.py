@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from raykiln.geometry.bounds import Bounds, contract, reach
 from raykiln.geometry.harmonics import sh_basis, sh_colour, term_count
+from raykiln.ops.footprints import feature_weights
 from raykiln.ops.fused import HEAD_FEATURES, HEAD_TERMS, MAX_LOG_DENSITY, FusedField
 from raykiln.ops.hashgrid import FEATURES, GridLayout, hash_encode
 from raykiln.ops.mlp import layers, mlp, weight_count
@@ -52,10 +53,15 @@ class GridField(Field):
         self.head = _network(self.head_widths, compute.device)
         self.codes = nn.Parameter(torch.zeros(frames, code, device=compute.device))
 
-    def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    def density(self, points: Tensor, widths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """`widths` (N,) are those of the pixels that see the points, in world units."""
         local = self.bounds.to_local(points)
         unit = contract(local, self.bounds.shell).contiguous()
         encoded = hash_encode(unit, self.table, self.layout, self.backend, self.ray_levels)
+        if widths is not None:
+            widths = widths / self.bounds.radius
+            shell, widest = self.bounds.shell, self.shape.widest_footprint
+            encoded = encoded * feature_weights(local.detach(), widths, shell, widest, self.layout)
         features = mlp(encoded, self.trunk, self.trunk_widths, self.backend)
         # Thinning it with distance keeps the long steps out there from starting opaque.
         scale = self.shape.density_scale / self.bounds.radius / reach(local.detach())[:, 0]
@@ -73,8 +79,8 @@ class GridField(Field):
 
     def fused(self) -> FusedField:
         networks = self.trunk, self.trunk_widths, self.head, self.head_widths
-        scale = self.shape.density_scale
-        return FusedField(self.layout, self.table, *networks, self.terms, self.codes, scale)
+        scales = self.shape.density_scale, self.shape.widest_footprint
+        return FusedField(self.layout, self.table, *networks, self.terms, self.codes, *scales)
 
 
 class GridShField(GridField):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import SHELL
 from raykiln.methods.job import Job
-from raykiln.methods.ngp.defaults import budget_scale, choose_recipe
+from raykiln.methods.ngp.defaults import antialiases, budget_scale, choose_recipe
 from raykiln.methods.ngp.field import CODE_WIDTH, GridField, GridShField
 from raykiln.methods.ngp.model import GridModel
 from raykiln.methods.ngp.settings import MarchedSettings
@@ -42,7 +42,10 @@ CONSTANTS = {
 
 
 def open_sampler(job: Job[MarchedSettings]) -> RaySampler:
-    return open_ray_sampler(job.scene, job.memory_bytes, job.compute, job.ranks)
+    sampler = open_ray_sampler(job.scene, job.memory_bytes, job.compute, job.ranks)
+    if antialiases(job.settings):
+        sampler.use_scales()
+    return sampler
 
 
 def create(job: Job[MarchedSettings], sampler: RaySampler, guide: Renderer | None) -> MethodState:

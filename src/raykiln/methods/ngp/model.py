@@ -26,8 +26,10 @@ class GridModel(MarchedModel):
         capacity = _HEADROOM * self.recipe.learning.batch
         return FastPath(self.field.fused(), capacity, self.compute.backend)
 
-    def trace_chunk(self, rays: Rays, spans: Tensor) -> Traced:
-        sums = self._fast.render(self._local(rays), spans / self.radius, *self.render_plan)
+    def trace_chunk(self, rays: Rays, spans: Tensor, footprint: float = 0.0) -> Traced:
+        footprints = spans.new_full((len(spans),), footprint) if footprint else None
+        local = self._local(rays)
+        sums = self._fast.render(local, spans / self.radius, *self.render_plan, footprints)
         return Traced(sums[:, :3], sums[:, 3], sums[:, 4] * self.radius)
 
     def learned(self) -> dict[str, nn.Parameter]:

@@ -20,6 +20,9 @@ class MarchedSettings(RateSettings, RefineSettings):
 class GridSettings(MarchedSettings):
     log2_entries: int | None = None
     """The size of each level of the hash grid. The default suits the device and the budget."""
+    antialias: bool = False
+    """Also train on the photos at 1/2, 1/4 and 1/8 size, so that small and distant views are
+    smooth, as Mip-NeRF's are."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

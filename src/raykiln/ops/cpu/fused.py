@@ -40,6 +40,7 @@ def _render(
     worker: Worker,
     grid: MarchArrays,
     rays: RayArrays,
+    footprints: np.ndarray,
     start: int,
     stop: int,
     cutoffs: Cutoffs,
@@ -50,6 +51,8 @@ def _render(
         packet.rays[number].frame = len(worker.field.codes) - 1  # the mean appearance code
     for first in range(start, stop, PACKET):
         count = min(PACKET, stop - first)
+        for number in range(count):
+            packet.rays[number].footprint = footprints[first + number]
         trace_packet(worker, grid, rays, first, count, cutoffs, np.bool_(False))
         for number in range(count):
             for channel in range(3):
@@ -111,6 +114,7 @@ def _gradients(
             for number in range(count):
                 frame = targets.frames[first + number]
                 packet.rays[number].frame = min(max(frame, 0), len(field.codes) - 2)
+                packet.rays[number].footprint = targets.footprints[first + number]
             found = trace_packet(worker, grid, rays, first, count, cutoffs, np.bool_(True))
             differentiate_loss(packet, targets, first, count, loss.huber, errors, by_ray.rows)
             importance = differentiate_compositing(packet, found, loss, grid.steps)
@@ -127,6 +131,10 @@ def _gradients(
 def _as_float32(record: Any) -> Any:
     """An int among a record's fields would compile the kernel again."""
     return record._make(map(np.float32, record))
+
+
+def _footprint_array(footprints: Tensor | None, count: int) -> np.ndarray:
+    return np.zeros(count, np.float32) if footprints is None else array(footprints)
 
 
 class FastPath:
@@ -159,12 +167,20 @@ class FastPath:
             self._codes[-1] = codes.mean(0)
 
     def render(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        march_grid: MarchGrid,
+        cutoffs: Cutoffs,
+        footprints: Tensor | None = None,
     ) -> Tensor:
         self._copy_codes()
         out = torch.empty(len(spans), 5)
         grid = march_arrays(march_grid)
         arrays = ray_arrays(rays, jitter, spans)
+        widths = _footprint_array(footprints, len(spans))
+        cutoffs = _as_float32(cutoffs)
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self._workers:
             idle.put(worker)
@@ -172,7 +188,7 @@ class FastPath:
         def work(start: int, stop: int) -> None:
             worker = idle.get()
             try:
-                _render(worker, grid, arrays, start, stop, _as_float32(cutoffs), array(out))
+                _render(worker, grid, arrays, widths, start, stop, cutoffs, array(out))
             finally:
                 idle.put(worker)
 
@@ -192,6 +208,7 @@ class FastPath:
         self._copy_codes()
         targets = Targets(
             frames=array(batch.frames),
+            footprints=_footprint_array(batch.footprints, len(spans)),
             colours=array(batch.targets),
             backgrounds=array(batch.backgrounds),
             weights=array(batch.weights),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raykiln.ops.cpu import simd
+from raykiln.ops.cpu.fused_footprints import weigh_row
 from raykiln.ops.cpu.fused_rays import RayGradients, add_to_rays
 from raykiln.ops.cpu.hashgrid import CHUNK
 from raykiln.ops.cpu.heads import CODE_START, clear_row, fill_head_row, sh_gradient
@@ -27,6 +28,7 @@ _BY_LOG_GAIN = BY_LOG_GAIN.start
 
 class Targets(NamedTuple):
     frames: np.ndarray
+    footprints: np.ndarray
     colours: np.ndarray
     backgrounds: np.ndarray
     weights: np.ndarray
@@ -140,9 +142,10 @@ def _through_head(
 
 @inline
 def _through_networks(
-    field: FieldArrays, packet: Packet, chunk: Chunk, rows: int, out: PartGradients, filled: int
+    worker: Worker, rows: int, shell: float, out: PartGradients, filled: int
 ) -> None:
     """The chunk is run forward again: that costs less than keeping every sample's activations."""
+    field, packet, chunk = worker
     trunk = field.trunk
     width = packet.encodings.shape[1]
     for row in range(rows):
@@ -158,6 +161,9 @@ def _through_networks(
         gradient = read(packet.sample_colours, read(chunk.sources, row) * RGBA + 3)
         trunk.gradients[trunk.output + row * trunk.widths[-1]] += gradient
     backward_chunk(trunk, rows)
+    for row in range(rows if field.widest_footprint else 0):
+        drawn = packet.samples[read(chunk.sources, row)]
+        weigh_row(field, packet.rays[drawn.ray], drawn.t, shell, trunk.gradients, row)
     capacity = out.points.shape[1]
     for level in range(width // FEATURES):
         for row in range(rows):
@@ -181,7 +187,7 @@ def backpropagate(
     Gives the new count. The draw is systematic: a sample is taken whenever the running sum of
     chances passes a whole number. Its random start comes from the low digits of a jitter.
     """
-    field, packet, chunk = worker
+    _, packet, chunk = worker
     uniform_chance = 1.0 if fraction >= 1 else fraction * UNIFORM_FRACTION
     chance_per_importance = fraction * (1 - UNIFORM_FRACTION) * found / max(total_importance, 1e-30)
     running = packet.rays[0].jitter * 1024.0 % 1.0
@@ -209,7 +215,7 @@ def backpropagate(
             out.points[0, filled + row] = sample.x
             out.points[1, filled + row] = sample.y
             out.points[2, filled + row] = sample.z
-        _through_networks(field, packet, chunk, rows, out, filled)
+        _through_networks(worker, rows, by_ray.shell, out, filled)
         if by_ray.levels:
             add_to_rays(worker, rows, first, by_ray)
         filled += rows

@@ -8,6 +8,7 @@ next to nothing is computed behind a surface.
 import numpy as np
 
 from raykiln.ops.cpu import simd
+from raykiln.ops.cpu.fused_footprints import weigh_row
 from raykiln.ops.cpu.hashgrid import CHUNK, encode_chunk
 from raykiln.ops.cpu.heads import fill_head_row, set_basis, sh_logits
 from raykiln.ops.cpu.jit import inline, routine
@@ -58,7 +59,7 @@ def _collect(packet: Packet, live: int, grid: MarchArrays, chunk: Chunk) -> tupl
 
 
 @inline
-def _find_alphas(field: FieldArrays, shell: float, chunk: Chunk, rows: int) -> None:
+def _find_alphas(field: FieldArrays, packet: Packet, shell: float, chunk: Chunk, rows: int) -> None:
     """Takes the chunk's points from local space to the unit cube on the way."""
     points = chunk.points
     trunk = field.trunk
@@ -73,6 +74,9 @@ def _find_alphas(field: FieldArrays, shell: float, chunk: Chunk, rows: int) -> N
         length = load(chunk.lengths, at, LANES)
         store(chunk.lengths, at, length * inverse_reach * field.density_scale)
     encode_chunk(field.levels, field.table, points, 0, rows, chunk.corners, trunk.values)
+    for row in range(rows if field.widest_footprint else 0):
+        ray = packet.rays[read(chunk.rays, row)]
+        weigh_row(field, ray, read(chunk.t, row), shell, trunk.values, row)
     forward_chunk(trunk, rows)
     outputs = trunk.widths[-1]
     for row in range(rows):  # the log-densities, side by side for the vectors below
@@ -149,7 +153,7 @@ def trace_packet(
 ) -> int:
     """Trace `count` rays from number `first`, leaving the results in the packet.
 
-    Gives the number of samples. The rays' `frame` fields are already set.
+    Gives the number of samples. The rays' `frame` and `footprint` fields are already set.
     """
     field, packet, chunk = worker
     live = 0
@@ -168,7 +172,7 @@ def trace_packet(
     width = packet.encodings.shape[1]
     while live:
         rows, live = _collect(packet, live, grid, chunk)
-        _find_alphas(field, grid.shell, chunk, rows)
+        _find_alphas(field, packet, grid.shell, chunk, rows)
         kept = _composite(packet, found, chunk, rows, cutoffs)
         _shade(field, packet, found, chunk, kept)
         for row in range(kept if keep_encodings else 0):

@@ -9,6 +9,7 @@ from raykiln.ops.cpu.hashgrid import CHUNK, PAIR, Corners, new_corners
 from raykiln.ops.cpu.jit import array
 from raykiln.ops.cpu.march import MARCHER_FIELDS
 from raykiln.ops.cpu.mlp import Network, new_network
+from raykiln.ops.footprints import fade_widths
 from raykiln.ops.fused import FusedField
 from raykiln.ops.march import MAX_STEPS
 
@@ -22,6 +23,7 @@ _RAY = np.dtype(
     [
         *MARCHER_FIELDS,
         ("frame", np.int32),  # the row of its appearance code
+        ("footprint", np.float32),
         ("transmittance", np.float32),  # so far
         ("distance", np.float32),  # Σ weight · t
         ("weighted_steps", np.float32),  # Σ weight · march step, for the distortion loss
@@ -61,6 +63,8 @@ class FieldArrays(NamedTuple):
     terms: int
     codes: np.ndarray
     density_scale: np.float32
+    widest_footprint: np.float32
+    fade_widths: np.ndarray
 
 
 class Chunk(NamedTuple):
@@ -114,6 +118,8 @@ def new_worker(field: FusedField, codes: torch.Tensor) -> Worker:
         terms=field.terms,
         codes=array(codes),
         density_scale=np.float32(field.density_scale),
+        widest_footprint=np.float32(field.widest_footprint),
+        fade_widths=array(fade_widths(field.layout, field.table.device)),
     )
     return Worker(arrays, _new_packet(field.layout.width), _new_chunk())
 

@@ -19,6 +19,7 @@ from raykiln.ops.cuda.fused_records import RAY_WIDTH, SAMPLE_WIDTH, Record
 from raykiln.ops.cuda.hashgrid import level_rows
 from raykiln.ops.cuda.launch import block_count, block_size, launch
 from raykiln.ops.cuda.march import candidates
+from raykiln.ops.footprints import fade_widths
 from raykiln.ops.fused import Batch, Cutoffs, FusedField, Gradients, Loss
 from raykiln.ops.hashgrid import FEATURES
 from raykiln.ops.march import MarchGrid
@@ -38,12 +39,19 @@ class FastPath:
         self._design = Design.of(field)
 
     def render(
-        self, rays: Rays, jitter: Tensor, spans: Tensor, march_grid: MarchGrid, cutoffs: Cutoffs
+        self,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        march_grid: MarchGrid,
+        cutoffs: Cutoffs,
+        footprints: Tensor | None = None,
     ) -> Tensor:
         mean_code = self._field.codes.detach().mean(0, keepdim=True)
         frames = spans.new_zeros(len(spans), dtype=torch.int32)
         networks = self._prepare(rays.directions, frames, mean_code, spans.new_empty(0))
-        return self._forward(rays, jitter, spans, march_grid, networks, cutoffs)[:, :5]
+        fading = self._fading(footprints)
+        return self._forward(rays, jitter, spans, march_grid, networks, cutoffs, **fading)[:, :5]
 
     def gradients(
         self,
@@ -59,7 +67,8 @@ class FastPath:
         if ray_levels is not None:
             raise ValueError("the Triton kernels do not give the rays' gradients")
         capacity = 16 * block_count(min(self._capacity, len(spans) * march_grid.steps), 16)
-        zeros, record, results = self._buffers(capacity)
+        fading = self._fading(batch.footprints)
+        zeros, record, results = self._buffers(capacity, bool(fading))
         codes = self._field.codes.detach()
         networks = self._prepare(batch.rays.directions, batch.frames, codes, zeros)
         errors = spans.new_empty(len(spans))
@@ -77,6 +86,7 @@ class FastPath:
             ray_weights=batch.weights,
             loss=Loss(*map(float, loss)),
             errors=errors,
+            **fading,
         )
         launch(
             backward_kernel,
@@ -90,9 +100,21 @@ class FastPath:
             results=results,
             DESIGN=self._design,
             ROWS=mlp.ROWS,
+            fade_widths=fading.get("fade_widths"),
         )
         sparse = SampleGradients(record.points[None], results.features[None], results.filled)
         return Gradients([results.trunk, results.head, results.codes], sparse, errors, record.found)
+
+    def _fading(self, footprints: Tensor | None) -> dict[str, Any]:
+        """The kernels' arguments for anti-aliasing. Without them, its code is not compiled in."""
+        field = self._field
+        if footprints is None or not field.widest_footprint:
+            return {}
+        return {
+            "footprints": footprints,
+            "fade_widths": fade_widths(field.layout, footprints.device),
+            "widest_footprint": float(field.widest_footprint),
+        }
 
     def _prepare(
         self, directions: Tensor, frames: Tensor, codes: Tensor, zeros: Tensor
@@ -123,7 +145,7 @@ class FastPath:
         )
         return networks
 
-    def _buffers(self, capacity: int) -> tuple[Tensor, Record, Results]:
+    def _buffers(self, capacity: int, fades: bool) -> tuple[Tensor, Record, Results]:
         """All that must start at zero is cut from the first of these, for `_prepare` to clear."""
         field = self._field
         sizes = [len(field.trunk), len(field.head), field.codes.numel(), 2]
@@ -135,6 +157,7 @@ class FastPath:
             points=trunk.new_empty(3, capacity),
             samples=trunk.new_empty(SAMPLE_WIDTH.value, capacity),
             encodings=trunk.new_empty(capacity, field.layout.width, dtype=torch.float16),
+            widths=trunk.new_empty(capacity if fades else 0),
         )
         results = Results(
             trunk=trunk,
@@ -154,9 +177,9 @@ class FastPath:
         march_grid: MarchGrid,
         networks: Networks,
         cutoffs: Cutoffs,
-        **training: Any,
+        **optional: Any,
     ) -> Tensor:
-        """The rays' rows. `training` has the kernel's arguments from `record` on, or none."""
+        """The rays' rows. `optional` has the kernel's arguments for training and anti-aliasing."""
         field = self._field
         ray_rows = jitter.new_empty(len(jitter), RAY_WIDTH.value)
         for first_ray, found in candidates(rays, jitter, spans, march_grid):
@@ -179,6 +202,6 @@ class FastPath:
                 DESIGN=self._design,
                 RAYS=_RAYS,
                 BURST=_BURST,
-                **training,
+                **optional,
             )
         return ray_rows

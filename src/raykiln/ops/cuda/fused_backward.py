@@ -19,6 +19,7 @@ from raykiln.ops.cuda.fused_field import (
     run_head,
     sh_columns,
 )
+from raykiln.ops.cuda.fused_footprints import weighed
 from raykiln.ops.cuda.fused_records import (
     RAY_WIDTH,
     RayLoss,
@@ -159,6 +160,7 @@ def _reverse_trunk(
     capacity: tl.tensor,
     count: tl.tensor,
     networks: Networks,
+    fade_widths: tl.tensor,
     results: Results,
     TRUNK: tl.constexpr,
     ROWS: tl.constexpr,
@@ -172,6 +174,9 @@ def _reverse_trunk(
         by_output = tl.load(results.trunk_outputs + offsets, readable, other=0.0)
         _, layers = _run_trunk(record, networks, slot, real, TRUNK)
         by_encoding, sums = reverse_layers(by_output, layers, networks.trunk, sums, TRUNK)
+        if fade_widths is not None:
+            width = tl.load(record.widths + slot, real, other=0.0)
+            by_encoding = weighed(by_encoding, width, fade_widths, TRUNK.widths[0])
         feature = tl.arange(0, by_encoding.shape[1])[None, :]
         destination = ((feature // 4) * capacity + slot[:, None]) * 4 + feature % 4
         writable = real[:, None] & (feature < TRUNK.widths[0])
@@ -190,6 +195,7 @@ def backward_kernel(
     results: Results,
     DESIGN: tl.constexpr,
     ROWS: tl.constexpr,
+    fade_widths: tl.tensor = None,
 ) -> None:
     """A program takes its samples through one network at a time: registers hold one's sums."""
     TRUNK: tl.constexpr = DESIGN.trunk
@@ -198,4 +204,4 @@ def backward_kernel(
     tl.store(results.filled, count.to(tl.int32), tl.program_id(0) == 0)
     _reverse_head(ray_rows, record, stride, count, networks, near, results, DESIGN, ROWS)
     tl.debug_barrier()
-    _reverse_trunk(record, stride, count, networks, results, TRUNK, ROWS)
+    _reverse_trunk(record, stride, count, networks, fade_widths, results, TRUNK, ROWS)

@@ -11,6 +11,7 @@ import triton.language as tl
 from raykiln.ops.cuda.colour import to_colour
 from raykiln.ops.cuda.composite import closing_place
 from raykiln.ops.cuda.fused_field import MAX_LOG_DENSITY, Networks, run_head, sh_columns
+from raykiln.ops.cuda.fused_footprints import weighed, width_in_cube
 from raykiln.ops.cuda.fused_records import (
     RAY_WIDTH,
     RayLoss,
@@ -101,7 +102,8 @@ def _append(
     sample: Sample,
     encoding: tl.tensor,
     TRUNK: tl.constexpr,
-) -> None:
+) -> tl.tuple:
+    """Gives the samples' slots, and which of them were stored."""
     ones = kept.to(tl.int32)
     first = tl.atomic_add(record.found, tl.sum(ones, axis=0).to(tl.int64), sem="relaxed")
     slot = first + tl.cumsum(ones, axis=0) - 1
@@ -112,6 +114,7 @@ def _append(
     store_sample(record, slot, capacity, sample, fits)
     offsets, writable = row_offsets(slot, fits, TRUNK, 0)
     tl.store(record.encodings + offsets, encoding, writable)
+    return slot, fits
 
 
 @triton.jit
@@ -125,7 +128,7 @@ def _huber_gradient(error: tl.tuple, limit: tl.tensor) -> tl.tuple:
 @triton.jit(
     do_not_specialize=[
         *("first_ray", "count", "step_count", "capacity"),
-        *("targets", "backgrounds", "ray_weights"),
+        *("targets", "backgrounds", "ray_weights", "footprints"),
     ]
 )
 def forward_kernel(
@@ -144,6 +147,9 @@ def forward_kernel(
     DESIGN: tl.constexpr,
     RAYS: tl.constexpr,
     BURST: tl.constexpr,
+    footprints: tl.tensor = None,
+    fade_widths: tl.tensor = None,
+    widest_footprint: tl.tensor = None,
     record: Record = None,  # type: ignore[assignment]
     capacity: tl.tensor = None,
     targets: tl.tensor = None,
@@ -176,6 +182,10 @@ def forward_kernel(
         point, reach = contract(along(line.origin, line.direction, t), shell)
         unit = _flat(point[0]), _flat(point[1]), _flat(point[2])
         encoding = encode(table, level_rows, unit, _flat(real), DESIGN.levels, DESIGN.padded_levels)
+        if footprints is not None:
+            width = t * tl.load(footprints + ray, exists, other=0.0)
+            width = _flat(tl.where(real, width_in_cube(width, reach, shell, widest_footprint), 0.0))
+            encoding = weighed(encoding, width, fade_widths, TRUNK.widths[0])
         encoding = encoding.to(tl.float16)
         log_density, colour = _shade(encoding, networks, sample_ray, real, DESIGN)
         density = tl.exp(tl.minimum(log_density, MAX_LOG_DENSITY)) * density_scale / reach
@@ -192,7 +202,11 @@ def forward_kernel(
             front = _running((red, green, blue), weighted)
             sample = Sample(front, front_step, front_distortion, k, t, optical_depth, weight, after)
             stride = capacity.to(tl.int64)
-            _append(record, stride, _flat(kept), sample_ray, unit, sample, encoding, TRUNK)
+            slot, fits = _append(
+                record, stride, _flat(kept), sample_ray, unit, sample, encoding, TRUNK
+            )
+            if footprints is not None:
+                tl.store(record.widths + slot, width, fits)
             step_sum = _add_burst(step_sum, weight * k)
             distortion = _add_burst(distortion, own_distortion)
         red = _add_burst(red, weighted[0])

@@ -57,6 +57,8 @@ class Record(NamedTuple):
     """(SAMPLE_WIDTH, capacity): a `Sample` in each column."""
     encodings: Tensor
     """float16 (capacity, width)"""
+    widths: Tensor
+    """(capacity,): of the samples' pixels in the unit cube, if the rays have footprints."""
 
 
 @triton.jit
