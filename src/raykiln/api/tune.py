@@ -51,8 +51,10 @@ def tune(
     scene = scene_of(octree.scene_info, data)
     if not scene.split("train"):
         raise RaykilnError(f"{scene.root} has no training views.")
-    field = None if run is None else open_run(run, settings)
-    if scene.bounds.unbounded and field is None:
+    if octree.ndc and run is not None:
+        note("--run has no effect, since a tree in NDC holds the whole scene.")
+    field = None if run is None or octree.ndc else open_run(run, settings)
+    if scene.bounds.unbounded and field is None and not octree.ndc:
         warn(
             "The photos show things outside the tree's box, which tuning may paint into it. "
             "Give --run, with the run that the tree was baked from, to keep them out."

@@ -6,8 +6,8 @@ PyTorch is imported late here: it takes seconds, and the page of an octree does 
 import dataclasses
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,8 +88,12 @@ def _serve_tree(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewRe
 
     with open_archive(path) as archive:
         archive.read("data_dim", "iu", ())  # enough to refuse a wrong or cut file at once
-    site = tree_site(path, path=path_for_commands(path))
-    return _serve(site, settings, on_ready, check_whole_tree)
+        needs_side_file = archive.needs_side_file
+    if not needs_side_file:
+        site = tree_site(path, path=path_for_commands(path))
+        return _serve(site, settings, on_ready, check_whole_tree)
+    with _standing_alone(path) as copy:
+        return _serve(tree_site(copy, path=path_for_commands(path)), settings, on_ready)
 
 
 def _serve_splat_file(path: Path, settings: ViewSettings, on_ready: OnReady) -> ViewReport:
@@ -144,12 +148,19 @@ def _export_splats(path: Path, folder: Path) -> None:
 
 
 def _export_tree(path: Path, folder: Path) -> None:
+    with _standing_alone(path) as copy:
+        export_site(tree_site(copy), folder)
+
+
+@contextmanager
+def _standing_alone(path: Path) -> Iterator[Path]:
+    """The tree as one file that needs no side file, and does not tell where its photos are kept."""
     from raykiln.octree.npz import read_octree, write_octree
 
     tree = read_octree(path)
     with tempfile.TemporaryDirectory() as scratch:
-        if tree.scene_info.data:  # a published file should not tell where its photos are kept
+        if tree.scene_info.data or tree.ndc:
             scene_info = dataclasses.replace(tree.scene_info, data=None)
             path = Path(scratch) / path.name
             write_octree(path, dataclasses.replace(tree, scene_info=scene_info))
-        export_site(tree_site(path), folder)
+        yield path

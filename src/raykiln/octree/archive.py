@@ -29,6 +29,11 @@ _DAMAGE = (
 )
 
 
+def side_file_of(tree: Path) -> Path:
+    """Where volrend looks for the poses that tell it that a tree is in NDC."""
+    return tree.with_name(f"{tree.stem}_poses_bounds.npy")
+
+
 class Archive:
     def __init__(self, path: Path, file: zipfile.ZipFile) -> None:
         self.path = path
@@ -43,6 +48,16 @@ class Archive:
 
     def __contains__(self, key: str) -> bool:
         return key in self._members
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another tool wrote it."""
+        return "format_version" not in self
+
+    @property
+    def needs_side_file(self) -> bool:
+        """raykiln's own trees say all, so a side file that is left over cannot mislead."""
+        return self.is_foreign and side_file_of(self.path).is_file()
 
     def fault(self, key: str, problem: str) -> RaykilnError:
         return RaykilnError(f"{self.path} is not a usable octree: `{key}` {problem}.")

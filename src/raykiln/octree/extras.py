@@ -1,25 +1,28 @@
 """The keys that raykiln adds to svox's file."""
 
 import contextlib
+import dataclasses
 import json
 
 import numpy as np
 import torch
 
 from raykiln.errors import RaykilnError
-from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.geometry.bounds import as_vector
 from raykiln.octree.archive import Archive
+from raykiln.octree.ndc_file import ndc_arrays
 from raykiln.octree.panorama import Panorama
 from raykiln.octree.tree import Octree
 from raykiln.protocols import SceneInfo
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only trees in NDC need it. The others are written as version 1, which more programs read."""
 
 
 def extra_arrays(tree: Octree) -> dict[str, np.ndarray]:
     scene_info = tree.scene_info
     arrays: dict[str, np.ndarray] = {
-        "format_version": np.array(FORMAT_VERSION, np.int64),
+        "format_version": np.array(2 if tree.ndc else 1, np.int64),
         "up": np.array(scene_info.up, np.float32),
         "staging": np.frombuffer(json.dumps(scene_info.to_json()).encode(), np.uint8),
     }
@@ -31,6 +34,8 @@ def extra_arrays(tree: Octree) -> dict[str, np.ndarray]:
     if tree.panorama:
         arrays["panorama"] = tree.panorama.pixels.contiguous().numpy()
         arrays["panorama_sphere"] = tree.panorama.sphere.numpy()
+    if tree.ndc:
+        arrays |= ndc_arrays(tree.ndc, scene_info.placement)
     return arrays
 
 
@@ -43,12 +48,13 @@ def check_version(archive: Archive) -> None:
         )
 
 
-def read_scene_info(archive: Archive, box: Bounds) -> SceneInfo:
+def read_scene_info(archive: Archive, implied: SceneInfo) -> SceneInfo:
+    """`implied` is what the tree's geometry tells, for a file that records no scene."""
     if "staging" not in archive:
-        up = archive.read_finite("up", (3,)) if "up" in archive else np.array([0, 0, 1])
+        up = archive.read_finite("up", (3,)) if "up" in archive else np.array(implied.up)
         if not up.any():
             raise archive.fault("up", "has no length")
-        return SceneInfo(box, as_vector(up / np.linalg.norm(up)), ())
+        return dataclasses.replace(implied, up=as_vector(up / np.linalg.norm(up)))
     text = archive.read("staging", "u", (None,)).tobytes()
     with contextlib.suppress(RecursionError, ValueError):
         if scene_info := SceneInfo.from_untrusted_json(json.loads(text)):

@@ -1,6 +1,7 @@
-"""Gives voxels their values: the field's mean density, and spherical harmonics of its colour."""
+"""Gives voxels their values: the field's mean density, and the coefficients of its colour."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,9 +11,10 @@ from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_basis
 from raykiln.geometry.sphere import sphere_directions
 from raykiln.octree.selection import POINTS_PER_BLOCK, Voxels
+from raykiln.octree.source import Source
 from raykiln.octree.tree import HALF_MAX
 from raykiln.octree.visibility import GROUPS
-from raykiln.protocols import RadianceField, Volume
+from raykiln.protocols import RadianceField
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar
 
@@ -23,39 +25,59 @@ _REFITS = 3
 
 
 def fill(
-    model: Volume,
+    source: Source,
     voxels: Voxels,
     seen: Tensor,
     group_cameras: Sequence[Camera],
     terms: int,
     samples: int,
+    gaussians: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for group_cameras[i]."""
-    field = model.field
-    device = model.compute.device
+    """Density (N,) and coefficients (N, 3, terms). Bit i of `seen` is for group_cameras[i].
+
+    The coefficients are of spherical harmonics or, with `gaussians`, of the field's own lobes.
+    """
+    field: Any = source.model.field
+    device = source.model.compute.device
     count = len(voxels.codes)
     offsets = torch.quasirandom.SobolEngine(3).draw(samples)
     offsets = ((offsets - offsets.mean(0)) * offsets.new_tensor(voxels.side)).to(device)
     density = torch.empty(count)
     coefficients = torch.empty(count, 3, terms, dtype=torch.float16)
+    turn = _turning(source, terms).to(device) if source.ndc and not gaussians else None
 
     def fill_block(part: slice) -> None:
         centres = voxels.centres(voxels.codes[part], device)
-        sigma, features = field.density(torch.cat([centres + offset for offset in offsets]))
+        sigma, features = source.density(torch.cat([centres + offset for offset in offsets]))
         sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
-        if hasattr(field, "sh"):
+        if gaussians:
+            fitted = _mean_by(sigma, field.sg(features))
+        elif hasattr(field, "sh"):
             own = _mean_by(sigma, field.sh(features))
             fitted = pad(own, (0, terms - own.shape[-1]))
         else:
             features = _mean_by(sigma, features)
-            directions, visible = _views(centres.mean(0), seen[part].to(device), group_cameras)
+            place = source.to_world(centres.mean(0, keepdim=True))[0]
+            directions, visible = _views(place, seen[part].to(device), group_cameras)
             fitted = fit_harmonics(field, features, directions, visible, terms)
+        if turn is not None:
+            fitted = fitted @ turn
         density[part] = sigma.mean(0)
         coefficients[part] = fitted.nan_to_num().clamp(-HALF_MAX, HALF_MAX)
 
     with Bar("Filling the leaves") as bar:
         Chunks(POINTS_PER_BLOCK // samples, "voxels").map(fill_block, count, bar)
     return density, coefficients
+
+
+def _turning(source: Source, terms: int) -> Tensor:
+    """(terms, terms): takes rows of coefficients from the world's axes to those of the tree.
+
+    A rotation mixes the terms of each degree only with each other, so this fit is exact.
+    """
+    directions = sphere_directions(4 * terms).double()
+    in_tree = sh_basis(source.turned(directions), terms)
+    return (torch.linalg.pinv(in_tree) @ sh_basis(directions, terms)).T.float()
 
 
 def _mean_by(sigma: Tensor, values: Tensor) -> Tensor:

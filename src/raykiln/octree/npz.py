@@ -8,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raykiln.geometry.placement import IDENTITY
 from raykiln.octree.archive import Archive, open_archive
 from raykiln.octree.extras import check_version, extra_arrays, read_panorama, read_scene_info
+from raykiln.octree.ndc_file import in_model_space, read_ndc, write_side_file
 from raykiln.octree.tree import HALF_MAX, Basis, Codebook, Octree, box_of, keep_nodes, node_levels
 from raykiln.octree.world_keys import cube_transform_in_model, to_world_keys
 from raykiln.ops.trace import MAX_LEVELS, MAX_TERMS
+from raykiln.protocols import SceneInfo
 from raykiln.runs.files import replacing
 
 CODEBOOK_ROWS = 65536
@@ -30,17 +33,18 @@ def read_octree(path: Path) -> Octree:
         cells, used = _read_nodes(archive)
         basis, terms = _read_format(archive)
         scale, offset = _read_cube_transform(archive)
-        scene_info = read_scene_info(archive, box_of(torch.from_numpy(np.stack([scale, offset]))))
-        cube_transform = torch.from_numpy(
-            cube_transform_in_model(scale, offset, scene_info.placement)
-        )
+        box = box_of(torch.from_numpy(np.stack([scale, offset])))
+        ndc, implied = read_ndc(archive) or (None, SceneInfo(box, (0.0, 0.0, 1.0), ()))
+        scene_info = read_scene_info(archive, implied)
+        placement = IDENTITY if ndc else scene_info.placement  # NDC has no units, and no origin
+        cube_transform = torch.from_numpy(cube_transform_in_model(scale, offset, placement))
         lobes = None
         if basis in _LOBE_WIDTHS:
             shape = terms, _LOBE_WIDTHS[basis]
             lobes = torch.from_numpy(archive.read_finite("extra_data", shape))
         read_leaves = _read_compressed if "quant_colors" in archive else _read_plain
         is_leaf = ((cells == 0) & used[:, None]).flatten()
-        unit = scene_info.placement.unit
+        unit = placement.unit
         filled, density, coefficients, codebook = read_leaves(archive, is_leaf, terms, unit)
         cells.view(-1)[filled] = ~torch.arange(len(density), dtype=torch.int32)
         cells = cells if used.all() else keep_nodes(cells, used)
@@ -55,6 +59,7 @@ def read_octree(path: Path) -> Octree:
         lobes,
         panorama,
         codebook,
+        ndc and in_model_space(ndc, scene_info.placement),
     )
 
 
@@ -165,6 +170,13 @@ def write_octree(path: Path, tree: Octree) -> None:
     """In the compressed form if the tree has a codebook."""
     with replacing(path) as partial, partial.open("wb") as file:
         save_octree(file, tree)
+    write_beside(path, tree)
+
+
+def write_beside(path: Path, tree: Octree) -> None:
+    """What volrend needs beside the tree's file, if anything."""
+    if tree.ndc:
+        write_side_file(path, tree.ndc, tree.scene_info.placement)
 
 
 def save_octree(file: IO[bytes], tree: Octree) -> None:
@@ -180,7 +192,8 @@ def save_octree(file: IO[bytes], tree: Octree) -> None:
     }
     arrays |= _compressed_arrays(tree, tree.codebook) if tree.codebook else _plain_arrays(tree)
     save = np.savez_compressed if tree.codebook else np.savez
-    save(file, **to_world_keys(arrays, tree.scene_info.placement))
+    arrays = to_world_keys(arrays, tree.scene_info.placement, in_ndc=tree.ndc is not None)
+    save(file, **arrays)
 
 
 def _by_cell(tree: Octree, values: Tensor) -> np.ndarray:

@@ -46,7 +46,9 @@ def traceable(tree: Octree, compute: Compute, step: float = STEP, stop: float = 
     cube_transform, lobes = (
         small.to(device).contiguous() for small in (tree.cube_transform, lobes)
     )
-    return prepare(cells, density, colour, cube_transform, lobes, compute.backend, step, stop)
+    return prepare(
+        cells, density, colour, cube_transform, lobes, compute.backend, step, stop, tree.ndc
+    )
 
 
 def _table(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -113,6 +115,7 @@ class OctreeRenderer(LoadedModel):
         tree = self.tensors
         scale, offset = tree.cube_transform.cpu()
         centres = (leaf_centres(tree.cells.cpu(), len(tree.density)) - offset) / scale
+        centres = tree.ndc.to_world(centres)[0] if tree.ndc else centres
         is_inside = torch.from_numpy(box.contains(centres.numpy())).to(tree.density.device)
         cropped = self.without_panorama()
         cropped.tensors = tree._replace(density=tree.density * is_inside)

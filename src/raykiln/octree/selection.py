@@ -10,11 +10,11 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.camera import Camera
+from raykiln.octree.source import Source
 from raykiln.octree.tree import cube_transform_of
 from raykiln.octree.visibility import peak_weights
 from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
 from raykiln.ops.trace import prepare
-from raykiln.protocols import Volume
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar, track
 
@@ -30,11 +30,11 @@ class Voxels:
 
     @property
     def side(self) -> np.ndarray:
-        """Of one voxel, along each axis of the world."""
+        """Of one voxel, along each axis."""
         return self.box.size / 2**self.levels
 
     def centres(self, codes: Tensor, device: torch.device) -> Tensor:
-        """(N, 3), in the world."""
+        """(N, 3), in the space of the box."""
         places = coordinates(codes).to(device, torch.float32)
         first = self.box.low + self.side / 2
         steps = np.diag(self.side)
@@ -44,32 +44,33 @@ class Voxels:
         return Voxels(self.box, self.levels, self.codes[keep])
 
 
-def occupied_voxels(model: Volume, box: Bounds, levels: int) -> Voxels:
+def occupied_voxels(source: Source, box: Bounds, levels: int) -> Voxels:
     """Those in or near the space where the model takes samples."""
     grid = Voxels(box, levels - 1, torch.arange(8 ** (levels - 1), dtype=torch.int32))
+    device = source.model.compute.device
     blocks = grid.codes.split(POINTS_PER_BLOCK)
-    occupied = [model.occupied(grid.centres(codes, model.compute.device)) for codes in blocks]
+    occupied = [source.occupied(grid.centres(codes, device)) for codes in blocks]
     return voxels_near(grid.where(torch.cat(occupied).cpu()), box, levels)
 
 
 def find_visible(
-    model: Volume, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
+    source: Source, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
 ) -> tuple[Voxels, Tensor]:
     """The voxels that reach `threshold`, and a bit for each group of cameras that sees them.
 
     With no groups a voxel's own opacity is what counts.
     """
-    voxels, density = _dense_enough(model, voxels, threshold)
+    voxels, density = _dense_enough(source, voxels, threshold)
     if not groups or not len(density):
         return voxels, torch.zeros_like(voxels.codes)
-    compute = model.compute
+    compute = source.model.compute
     cells = build_cells(voxels.codes, voxels.levels)
     cube_transform = cube_transform_of(voxels.box)
     tensors = cells, density, torch.empty(0), cube_transform, torch.empty(0, 0)
     cells, density, colour, cube_transform, lobes = (
         tensor.to(compute.device) for tensor in tensors
     )
-    tree = prepare(cells, density, colour, cube_transform, lobes, compute.backend)
+    tree = prepare(cells, density, colour, cube_transform, lobes, compute.backend, ndc=source.ndc)
     seen = torch.zeros_like(density, dtype=torch.int32)
     views = track(peak_weights(tree, groups, compute), "Finding what is seen", len(groups))
     for group, peaks in enumerate(views):
@@ -78,15 +79,15 @@ def find_visible(
     return voxels.where(seen != 0), seen[seen != 0]
 
 
-def _dense_enough(model: Volume, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
+def _dense_enough(source: Source, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:
     least = -math.log1p(-opacity) / float(np.linalg.norm(voxels.side))
 
     def sift(part: slice) -> tuple[Tensor, Tensor]:
         codes = voxels.codes[part]
-        points = voxels.centres(codes, model.compute.device)
-        chosen = model.occupied(points).nonzero()[:, 0]
+        points = voxels.centres(codes, source.model.compute.device)
+        chosen = source.occupied(points).nonzero()[:, 0]
         points = points.index_select(0, chosen)
-        density = model.field.density(points)[0] if len(points) else points.new_zeros(0)
+        density = source.density(points)[0] if len(points) else points.new_zeros(0)
         dense = density >= least
         return codes[chosen[dense].cpu()], density[dense].float().cpu()
 

@@ -105,8 +105,9 @@ def gather_targets(
 
 
 def _shrunk_to_the_tree(setting: TreeInScene, frames: Sequence[Frame]) -> Sequence[Frame]:
-    across = pixels_across([frame.camera for frame in frames], setting.box)
-    zoom = _PIXELS_PER_VOXEL * 2**setting.renderer.tensors.levels / across
+    tree = setting.renderer.tensors
+    across = pixels_across([frame.camera for frame in frames], setting.box, tree.ndc)
+    zoom = _PIXELS_PER_VOXEL * 2**tree.levels / across
     if zoom >= 1:
         return frames
 

@@ -1,6 +1,7 @@
 """The octree in memory. Only leaves that hold something take room."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -8,12 +9,16 @@ import torch
 from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds, as_vector
+from raykiln.geometry.ndc import Ndc
+from raykiln.geometry.sphere import sphere_directions
 from raykiln.octree.panorama import Panorama
+from raykiln.ops.reference.trace import basis as basis_functions
 from raykiln.protocols import SceneInfo
 
 Basis = Literal["SH", "SG", "ASG", "RGBA"]
 
 HALF_MAX = torch.finfo(torch.float16).max
+_LEAST_BASIS_SIZE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,9 @@ class Octree:
     panorama: Panorama | None = None
     codebook: Codebook | None = None
     """Where the tree is compressed. `coefficients` holds the decoded values."""
+    ndc: Ndc | None = None
+    """If there is one, NDC takes the world's place for `density`, `cube_transform` and `box`, and
+    the basis is a function of directions in its local space."""
 
     @property
     def leaf_count(self) -> int:
@@ -62,6 +70,17 @@ class Octree:
     @property
     def box(self) -> Bounds:
         return box_of(self.cube_transform)
+
+    @property
+    def basis_size(self) -> float:
+        """How far a change in a coefficient moves the colour, against one of spherical harmonics.
+
+        Gaussians are divided by their number, so their coefficients are many times larger.
+        """
+        if self.lobes is None:
+            return 1.0
+        squares = basis_functions(self.lobes, sphere_directions(256)).square().mean()
+        return max(math.sqrt(4 * math.pi * squares), _LEAST_BASIS_SIZE) if squares < 1 else 1.0
 
     def pruned(self, keep: Tensor) -> Self:
         """Only the leaves where `keep` (L,) is true, and the nodes above them. Not compressed."""

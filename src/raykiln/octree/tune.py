@@ -131,9 +131,15 @@ def _rates(tree: Octree, rate_scale: float, has_alpha: bool, device: torch.devic
     by_term = torch.full((1, 3, tree.terms), _COLOUR_RATE * rate_scale, device=device)
     if tree.basis == "SH":
         by_term[..., 1:] *= _VIEW_RATE
+    gain = 1 / tree.basis_size
     opacity_weight = _OPACITY_WEIGHT if has_alpha and not tree.panorama else 0.0
     return Rates(
-        pack_colour(by_term)[0], _DENSITY_RATE * rate_scale, opacity_weight, _DECAY, _FLOOR
+        colour=pack_colour(by_term * gain)[0],
+        density=_DENSITY_RATE * rate_scale,
+        opacity_weight=opacity_weight,
+        decay=_DECAY,
+        floor=_FLOOR,
+        colour_gain=gain,
     )
 
 

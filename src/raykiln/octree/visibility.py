@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.ndc import Ndc
 from raykiln.octree.renderer import view_of
 from raykiln.octree.tree import box_of
 from raykiln.ops.trace import TraceTree, view_rays, weigh
@@ -45,8 +46,11 @@ def camera_groups(cameras: Sequence[Camera], box: Bounds) -> list[list[Camera]]:
     return groups
 
 
-def pixels_across(cameras: Sequence[Camera], box: Bounds) -> float:
+def pixels_across(cameras: Sequence[Camera], box: Bounds, ndc: Ndc | None = None) -> float:
     """How many pixels the box's mean side spans in a typical view."""
+    if ndc:
+        focal = np.median([camera.fx for camera in cameras])
+        return float(focal * np.sqrt((box.size[:2] / ndc.gains).prod()))
     distances = [max(math.dist(camera.position, box.centre), box.radius) for camera in cameras]
     pixel = np.median([far / camera.fx for far, camera in zip(distances, cameras, strict=True)])
     return float(np.cbrt(box.size.prod()) / pixel)
@@ -64,7 +68,8 @@ def peak_weights(
 ) -> Iterator[Tensor]:
     """For each group, every leaf's greatest weight (L,)."""
     cameras = [camera for group in groups for camera in group]
-    zoom = 2**tree.levels / _RAY_GAP / pixels_across(cameras, box_of(tree.cube_transform.cpu()))
+    across = pixels_across(cameras, box_of(tree.cube_transform.cpu()), tree.ndc)
+    zoom = 2**tree.levels / _RAY_GAP / across
     chunks = Chunks(_MOST_PIXELS, "rays")
 
     def look(rays: Rays, peaks: Tensor) -> None:

@@ -11,15 +11,18 @@ import numpy as np
 from raykiln.geometry.placement import Placement
 
 
-def to_world_keys(arrays: dict[str, Any], placement: Placement) -> dict[str, Any]:
+def to_world_keys(arrays: dict[str, Any], placement: Placement, in_ndc: bool) -> dict[str, Any]:
     """The arrays to write, from those in model space."""
     if placement.is_identity:
         return arrays
-    scale = arrays["invradius3"].astype(np.float64) / placement.unit
-    moved = {"invradius3": scale, "offset": arrays["offset"] - scale * placement.origin}
+    moved = {}
     if "camera" in arrays:
         moved["camera"] = arrays["camera"].astype(np.float64)
         moved["camera"][:3, 3] = placement.to_world(arrays["camera"][:3, 3])
+    if in_ndc:  # svox's keys then describe NDC, not the world
+        return arrays | moved
+    scale = arrays["invradius3"].astype(np.float64) / placement.unit
+    moved |= {"invradius3": scale, "offset": arrays["offset"] - scale * placement.origin}
     if placement.unit != 1 and "sigma" in arrays:
         moved["sigma"] = arrays["sigma"].astype(np.float32) / placement.unit
     elif placement.unit != 1:

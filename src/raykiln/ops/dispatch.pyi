@@ -222,12 +222,15 @@ class _Splat(Protocol):
 
 class _Trace(Protocol):
     def index(self, cells: Tensor, step: float, /) -> Tensor: ...
-    def forward(self, tree: TraceTree, origins: Tensor, directions: Tensor, /) -> Tensor: ...
+    def forward(
+        self, tree: TraceTree, origins: Tensor, directions: Tensor, views: Tensor, /
+    ) -> Tensor: ...
     def backward(
         self,
         tree: TraceTree,
         origins: Tensor,
         directions: Tensor,
+        views: Tensor,
         gradient: Tensor,
         density_gradient: Tensor,
         colour_gradient: Tensor,
@@ -244,6 +247,7 @@ class _CpuDescend(Protocol):
         moments: Tensor,
         origins: Tensor,
         directions: Tensor,
+        views: Tensor,
         targets: Tensor,
         rates: trace_descend.Rates,
         /,

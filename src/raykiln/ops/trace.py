@@ -5,11 +5,14 @@ Yu et al., "PlenOctrees for Real-time Rendering of Neural Radiance Fields" (2021
 A twin has four functions, over `TraceTree` and float32 rays (N, 3):
 
     index(cells, step) -> Tensor                    whatever speeds up its own search
-    forward(tree, origins, directions) -> (N, 5)    colour, opacity, weighted distance
-    backward(tree, origins, directions, gradient, density_gradient, colour_gradient)    adds
+    forward(tree, origins, directions, views) -> (N, 5)    colour, opacity, weighted distance
+    backward(tree, origins, directions, views, gradient, density_gradient, colour_gradient)    adds
     weigh(tree, origins, directions, peaks)         raises peaks (L,) to each leaf's greatest weight
 
 It may add `render`, as the CPU twin does, to make a camera's rays itself.
+
+`views` are the directions on which the colours depend. They differ from `directions` only for a
+tree in NDC. The functions here take world rays and warp them, so twins know nothing of NDC.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +22,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from raykiln.geometry.camera import Rays
+from raykiln.geometry.ndc import Ndc
 from raykiln.ops.dispatch import check, twin
 from raykiln.runtime.devices import Backend
 
@@ -49,6 +53,8 @@ class TraceTree(NamedTuple):
     """How far past each leaf's exit a ray moves, in the unit cube."""
     stop: float
     """The transmittance at which a ray ends, and counts as opaque."""
+    ndc: Ndc | None = None
+    """If there is one, NDC takes the world's place for `density` and `cube_transform`."""
 
 
 def group_count(terms: int) -> int:
@@ -77,6 +83,7 @@ def prepare(
     backend: Backend,
     step: float = STEP,
     stop: float = STOP,
+    ndc: Ndc | None = None,
 ) -> TraceTree:
     """Check the links once, so that no kernel needs to, and build the twin's index."""
     check("cells", cells, (None, 8), torch.int32)
@@ -97,7 +104,7 @@ def prepare(
         levels = levels + 1
         nodes = rows[rows > 0]
     index = twin(backend, "trace").index(cells, step)
-    return TraceTree(cells, index, density, colour, cube_transform, lobes, levels, step, stop)
+    return TraceTree(cells, index, density, colour, cube_transform, lobes, levels, step, stop, ndc)
 
 
 def check_rays(rays: Rays) -> None:
@@ -111,32 +118,53 @@ def check_values(tree: TraceTree) -> None:
     check("colour", tree.colour, (len(tree.density), group_count(len(tree.lobes)), 16), dtype)
 
 
+def marched_rays(tree: TraceTree, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
+    """The origins, directions and views that a twin takes for some world rays."""
+    if tree.ndc is None:
+        return rays.origins, rays.directions, rays.directions
+    warped = tree.ndc.warp(rays)
+    return *warped.rays, warped.views
+
+
 class _Trace(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, density: Tensor, colour: Tensor, tree: TraceTree, rays: Rays, backend: Backend
+        context: Any,
+        density: Tensor,
+        colour: Tensor,
+        tree: TraceTree,
+        rays: Rays,
+        views: Tensor,
+        backend: Backend,
     ) -> Tensor:
-        context.arguments = tree, rays, backend
-        return twin(backend, "trace").forward(tree, *rays)
+        context.arguments = tree, rays, views, backend
+        return twin(backend, "trace").forward(tree, *rays, views)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        tree, rays, backend = context.arguments
+        tree, rays, views, backend = context.arguments
         gradients = (
             torch.zeros_like(tree.density),
             torch.zeros_like(tree.colour, dtype=torch.float32),
         )
         twin(backend, "trace").backward(
-            tree, rays.origins, rays.directions, gradient.contiguous(), *gradients
+            tree, rays.origins, rays.directions, views, gradient.contiguous(), *gradients
         )
-        return *gradients, None, None, None
+        return *gradients, None, None, None, None
 
 
 def trace(tree: TraceTree, rays: Rays, backend: Backend) -> Tensor:
     """(N, 5): premultiplied colour, opacity and weighted distance. Differentiable in the leaves."""
     check_rays(rays)
     check_values(tree)
-    return _Trace.apply(tree.density, tree.colour, tree, rays, backend)
+    if tree.ndc is None:
+        return _Trace.apply(tree.density, tree.colour, tree, rays, rays.directions, backend)
+    warped = tree.ndc.warp(rays)
+    sums = _Trace.apply(tree.density, tree.colour, tree, warped.rays, warped.views, backend)
+    # The mean is taken in NDC, where a little weight at infinity does not swamp it.
+    opacity = sums[:, 3]
+    distance = opacity * warped.world_distance(sums[:, 4] / opacity.clamp_min(1e-10))
+    return torch.column_stack([sums[:, :4], torch.where(opacity > 0, distance, 0)])
 
 
 def trace_view(tree: TraceTree, pose: Tensor, directions: Tensor, backend: Backend) -> Tensor:
@@ -148,9 +176,9 @@ def trace_view(tree: TraceTree, pose: Tensor, directions: Tensor, backend: Backe
     check("directions", directions, (3, None, None))
     check_values(tree)
     kernels = twin(backend, "trace")
-    if hasattr(kernels, "render"):
+    if hasattr(kernels, "render") and tree.ndc is None:
         return kernels.render(tree, pose, directions)
-    planes = kernels.forward(tree, *view_rays(pose, directions)).T.reshape(5, *directions.shape[1:])
+    planes = trace(tree, view_rays(pose, directions), backend).T.reshape(5, *directions.shape[1:])
     planes[4] *= directions[2] / planes[3].clamp_min(1e-10)
     return planes
 
@@ -165,4 +193,5 @@ def weigh(tree: TraceTree, rays: Rays, peaks: Tensor, backend: Backend) -> None:
     check_rays(rays)
     check("density", tree.density, (None,))
     check("peaks", peaks, (len(tree.density),))
-    twin(backend, "trace").weigh(tree, *rays, peaks)
+    origins, directions, _ = marched_rays(tree, rays)
+    twin(backend, "trace").weigh(tree, origins, directions, peaks)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from raykiln.geometry.camera import Rays
 from raykiln.ops.dispatch import check, twin
-from raykiln.ops.trace import TraceTree, check_rays, check_values
+from raykiln.ops.trace import TraceTree, check_rays, check_values, marched_rays
 from raykiln.runtime.devices import Backend
 
 TARGET_WIDTH = 8
@@ -41,6 +41,8 @@ class Rates(NamedTuple):
     """Of the sums of squared gradients, at each visit."""
     floor: float
     """Gradients well below this move a leaf in proportion, not by a whole step."""
+    colour_gain: float = 1.0
+    """Multiplies the colours' gradients, to lift those of a small basis above the floor."""
 
 
 def descend(
@@ -54,7 +56,8 @@ def descend(
     check("targets", targets, (len(rays.origins), TARGET_WIDTH), torch.float16)
     check("rates", rates.colour, (tree.colour.shape[1], 16))
     if backend == "cpu":
-        twin(backend, "trace_descend").descend(tree, moments, *rays, targets, rates)
+        marched = marched_rays(tree, rays)
+        twin(backend, "trace_descend").descend(tree, moments, *marched, targets, rates)
     else:  # built on the backend's own `trace`
         twin("reference", "trace_descend").descend(tree, moments, rays, targets, rates, backend)
 

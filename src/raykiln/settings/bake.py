@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from raykiln.errors import RaykilnError
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.crop import BoxSettings
 from raykiln.settings.values import require_choices, require_one_of, require_range
@@ -22,6 +23,9 @@ class BakeSettings(BoxSettings, ComputeSettings):
     """The least weight in any ray, or the least opacity, of a voxel that is kept."""
     samples: int = 4
     """Points of the field that are averaged in each voxel."""
+    ndc: bool = False
+    """For photos that all face one way: the tree fills their view out to infinity, in normalised
+    device coordinates. --box is then in those too."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -29,5 +33,7 @@ class BakeSettings(BoxSettings, ComputeSettings):
         require_range(self, "sh_degree", 0, 4)
         require_range(self, "threshold", 1e-6, 0.99)
         require_range(self, "samples", 1, 1024)
+        if self.ndc and self.box_axes:
+            raise RaykilnError("--box-axes cannot turn a box in NDC. Leave it out, or --ndc.")
         if self.resolution is not None:
             require_one_of("resolution", self.resolution, [2**level for level in range(2, 11)])

@@ -8,11 +8,13 @@ from raykiln.data.formats.finder import Finder, list_images
 from raykiln.data.formats.listing import Intrinsics, Listing, View
 from raykiln.data.masks import without_masks
 from raykiln.errors import RaykilnError
+from raykiln.geometry.camera import Camera
 from raykiln.geometry.rigid import rigid_pose
 from raykiln.images import unusable_reason
 
 _MATRIX_NUMBERS = 15
 """A row is a 3×5 matrix, then the near and the far depth."""
+_MOST_BARE_CAMERAS = 10_000
 
 
 def find_llff(finder: Finder) -> Path | None:
@@ -39,6 +41,16 @@ def read_llff(source: Path, finder: Finder) -> Listing:
         name = images[min(images)].name
         views.append(_view(row, f"{source}, row {index} ({name})", name, images))
     return Listing(source, views, posed_as="stored")
+
+
+def read_llff_cameras(source: Path) -> tuple[list[Camera], float]:
+    """The file's cameras, with no need of the images, and the least of its depths."""
+    rows = _read_rows(source)
+    if not 0 < len(rows) <= _MOST_BARE_CAMERAS:
+        raise RaykilnError(f"{source} must have 1 to {_MOST_BARE_CAMERAS} poses, not {len(rows)}.")
+    views = (_view(row, f"{source}, row {index}", "", {}) for index, row in enumerate(rows))
+    cameras = [view.intrinsics.camera(view.world_from_camera, (1, 1)) for view in views]
+    return cameras, float(rows[:, _MATRIX_NUMBERS:].min())
 
 
 def _read_rows(path: Path) -> np.ndarray:

@@ -43,10 +43,15 @@ _reds, _greens, _blues = (simd.picker(range(channel, _SUMS, 4)) for channel in r
 
 @kernel
 def _forward(
-    tree: TreeArrays, packet: Packet, origins: np.ndarray, directions: np.ndarray, sums: np.ndarray
+    tree: TreeArrays,
+    packet: Packet,
+    origins: np.ndarray,
+    directions: np.ndarray,
+    views: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     for first in range(0, len(origins), PACKET):
-        load_rays(packet, origins, directions, first)
+        load_rays(packet, origins, directions, views, first)
         count = walk(tree, packet, np.bool_(False))
         if count:
             shade(tree, packet, count)
@@ -57,14 +62,13 @@ def _forward(
             sums[first + lane, 4] = packet.distance[lane] * normaliser
 
 
-def forward(tree: TraceTree, origins: Tensor, directions: Tensor) -> Tensor:
+def forward(tree: TraceTree, origins: Tensor, directions: Tensor, views: Tensor) -> Tensor:
     arrays = tree_arrays(tree)
     sums = torch.zeros(len(origins), 5)
 
     def work(start: int, stop: int) -> None:
-        rays = slice(start, stop)
-        packet = new_packet(arrays)
-        _forward(arrays, packet, array(origins)[rays], array(directions)[rays], array(sums)[rays])
+        parts = (array(whole)[start:stop] for whole in (origins, directions, views, sums))
+        _forward(arrays, new_packet(arrays), *parts)
 
     run_ranges(work, len(origins), _RAYS_PER_TASK)
     return sums
@@ -76,13 +80,14 @@ def _backward(
     packet: Packet,
     origins: np.ndarray,
     directions: np.ndarray,
+    views: np.ndarray,
     gradient: np.ndarray,
     density_gradient: np.ndarray,
     colour_gradient: np.ndarray,
 ) -> None:
     width = colour_gradient.shape[1] * LANES
     for first in range(0, len(origins), PACKET):
-        load_rays(packet, origins, directions, first)
+        load_rays(packet, origins, directions, views, first)
         count = walk(tree, packet, np.bool_(True))
         shade(tree, packet, count)
         for ray in range(first, min(first + PACKET, len(origins))):
@@ -103,6 +108,7 @@ def backward(
     tree: TraceTree,
     origins: Tensor,
     directions: Tensor,
+    views: Tensor,
     gradient: Tensor,
     density_gradient: Tensor,
     colour_gradient: Tensor,
@@ -114,6 +120,7 @@ def backward(
         new_packet(arrays),
         array(origins),
         array(directions),
+        array(views),
         array(gradient),
         array(density_gradient),
         array(colour_gradient),
@@ -125,7 +132,7 @@ def _weigh(
     tree: TreeArrays, packet: Packet, origins: np.ndarray, directions: np.ndarray, peaks: np.ndarray
 ) -> None:
     for first in range(0, len(origins), PACKET):
-        load_rays(packet, origins, directions, first)
+        load_rays(packet, origins, directions, directions, first)
         for hit in range(walk(tree, packet, np.bool_(False))):
             leaf = read(packet.leaf, hit)
             weight = read(packet.weight, hit)
@@ -186,6 +193,7 @@ def _render(
             for axis in range(3):
                 turned = x * pose[axis, 0] + y * pose[axis, 1] + z * pose[axis, 2]
                 set_row(packet.directions, axis, turned)
+                set_row(packet.views, axis, turned)
             count = walk(tree, packet, np.bool_(False))
             sums = simd.broadcast(0, _SUMS)
             if count:

@@ -63,13 +63,14 @@ def _descend(
     moments: np.ndarray,
     origins: np.ndarray,
     directions: np.ndarray,
+    views: np.ndarray,
     targets: np.ndarray,
     rates: Rates,
 ) -> None:
     width = tree.colour.shape[1] * LANES
     is_rgb = load(IS_RGB, 0, 4) > 0
     for first in range(0, len(origins), PACKET):
-        load_rays(packet, origins, directions, first)
+        load_rays(packet, origins, directions, views, first)
         count = walk(tree, packet, np.bool_(True))
         if not count:
             continue
@@ -85,7 +86,9 @@ def _descend(
             density_gradient, logit_gradient = hit_gradients(packet, hit)
             density = load(tree.density, leaf, 1)
             gradient = simd.where(
-                is_rgb, logit_gradient, density_gradient * read(tree.density, leaf)
+                is_rgb,
+                logit_gradient * rates.colour_gain,
+                density_gradient * read(tree.density, leaf),
             )
             squares = gradient * simd.where(is_rgb, gradient * read(packet.norms, lane), gradient)
             moment = load(moments, 4 * leaf, 4) * rates.decay + squares
@@ -108,6 +111,7 @@ def descend(
     moments: Tensor,
     origins: Tensor,
     directions: Tensor,
+    views: Tensor,
     targets: Tensor,
     rates: Rates,
 ) -> None:
@@ -122,6 +126,7 @@ def descend(
             array(moments),
             array(origins[rays]),
             array(directions[rays]),
+            array(views[rays]),
             array(targets[rays].float()),
             kernel_rates,
         )

@@ -37,7 +37,7 @@ def _along(lobes: np.ndarray, term: int, first: int, x: Vec, y: Vec, z: Vec) -> 
 
 @routine
 def _evaluate_basis(lobes: np.ndarray, packet: Packet) -> None:
-    x, y, z = row(packet.directions, 0), row(packet.directions, 1), row(packet.directions, 2)
+    x, y, z = row(packet.views, 0), row(packet.views, 1), row(packet.views, 2)
     terms, width = lobes.shape
     if width == 0:  # spherical harmonics
         values = _harmonics(x, y, z)

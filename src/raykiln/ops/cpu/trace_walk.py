@@ -44,7 +44,8 @@ class Packet(NamedTuple):
 
     origins: np.ndarray
     directions: np.ndarray
-    """Both (3, PACKET)."""
+    views: np.ndarray
+    """Each is (3, PACKET). Rays go along their directions, and are coloured by their views."""
     opacity: np.ndarray
     distance: np.ndarray
     """Both (PACKET,). The distance is a sum over the hits' weights."""
@@ -97,6 +98,7 @@ def new_packet(tree: TreeArrays) -> Packet:
     return Packet(
         origins=np.zeros((3, PACKET), np.float32),
         directions=np.zeros((3, PACKET), np.float32),
+        views=np.zeros((3, PACKET), np.float32),
         opacity=np.zeros(PACKET, np.float32),
         distance=np.zeros(PACKET, np.float32),
         normaliser=np.zeros(PACKET, np.float32),
@@ -229,10 +231,13 @@ def walk(tree: TreeArrays, packet: Packet, for_gradients: bool) -> int:
 
 
 @inline
-def load_rays(packet: Packet, origins: np.ndarray, directions: np.ndarray, first: int) -> None:
+def load_rays(
+    packet: Packet, origins: np.ndarray, directions: np.ndarray, views: np.ndarray, first: int
+) -> None:
     """Lanes past the last ray get no direction, and so hit nothing."""
     present = row(LANE_NUMBERS, 0) < len(origins) - first
     for axis in range(3):
         places = (row(LANE_NUMBERS, 0) + first) * 3 + axis
         set_row(packet.origins, axis, gather_where(present, origins, places, np.nan))
         set_row(packet.directions, axis, gather_where(present, directions, places, np.nan))
+        set_row(packet.views, axis, gather_where(present, views, places, np.nan))

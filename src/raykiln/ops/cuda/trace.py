@@ -170,12 +170,12 @@ def _walk(kernel: Any, tree: TraceTree, origins: Tensor, directions: Tensor, **r
     )
 
 
-def _shading(tree: TraceTree, directions: Tensor) -> dict[str, Any]:
+def _shading(tree: TraceTree, views: Tensor) -> dict[str, Any]:
     """The arguments from which both kernels find a leaf's colour."""
     if tree.lobes.shape[1]:
-        bases = reference.basis(tree.lobes, directions).contiguous()
+        bases = reference.basis(tree.lobes, views).contiguous()
     else:
-        bases = sh_basis(directions, len(tree.lobes))
+        bases = sh_basis(views, len(tree.lobes))
     width = 16 * tree.colour.shape[1]
     return {
         "colours": tree.colour.detach(),
@@ -192,19 +192,20 @@ def _sums(tree: TraceTree, origins: Tensor, directions: Tensor, shading: dict[st
     return out
 
 
-def forward(tree: TraceTree, origins: Tensor, directions: Tensor) -> Tensor:
-    return _sums(tree, origins, directions, _shading(tree, directions))[:, :5].contiguous()
+def forward(tree: TraceTree, origins: Tensor, directions: Tensor, views: Tensor) -> Tensor:
+    return _sums(tree, origins, directions, _shading(tree, views))[:, :5].contiguous()
 
 
 def backward(
     tree: TraceTree,
     origins: Tensor,
     directions: Tensor,
+    views: Tensor,
     output_gradient: Tensor,
     density_gradient: Tensor,
     colour_gradient: Tensor,
 ) -> None:
-    shading = _shading(tree, directions)
+    shading = _shading(tree, views)
     sums, divisor = _sums(tree, origins, directions, shading).split(5, dim=1)
     closed = divisor > 0
     total = (output_gradient * sums).sum(1, keepdim=True)

@@ -86,12 +86,12 @@ def _walk(tree: TraceTree, origins: Tensor, directions: Tensor) -> Iterator[_Hit
 
 
 def _composite(
-    tree: TraceTree, directions: Tensor, crossings: list[_Hits], density: Tensor, colour: Tensor
+    tree: TraceTree, views: Tensor, crossings: list[_Hits], density: Tensor, colour: Tensor
 ) -> Tensor:
     """`density` and `colour` have a row for each hit, in the order of `crossings`."""
-    functions = basis(tree.lobes, directions)
-    sums = directions.new_zeros(len(directions), 5)
-    transmittance = torch.ones_like(directions[:, 0])
+    functions = basis(tree.lobes, views)
+    sums = views.new_zeros(len(views), 5)
+    transmittance = torch.ones_like(views[:, 0])
     counts = [len(hits.rays) for hits in crossings]
     coefficients = unpack_colour(colour, len(tree.lobes)).split(counts)
     for hits, hit_density, terms in zip(
@@ -111,17 +111,18 @@ def _gather(tree: TraceTree, crossings: list[_Hits]) -> tuple[Tensor, Tensor, Te
     return leaves, tree.density.detach()[leaves], tree.colour.detach()[leaves].float()
 
 
-def forward(tree: TraceTree, origins: Tensor, directions: Tensor) -> Tensor:
+def forward(tree: TraceTree, origins: Tensor, directions: Tensor, views: Tensor) -> Tensor:
     if not (crossings := list(_walk(tree, origins, directions))):
         return origins.new_zeros(len(origins), 5)
     _, density, colour = _gather(tree, crossings)
-    return _composite(tree, directions, crossings, density, colour)
+    return _composite(tree, views, crossings, density, colour)
 
 
 def backward(
     tree: TraceTree,
     origins: Tensor,
     directions: Tensor,
+    views: Tensor,
     gradient: Tensor,
     density_gradient: Tensor,
     colour_gradient: Tensor,
@@ -131,7 +132,7 @@ def backward(
     leaves, density, colour = _gather(tree, crossings)
     values = [density.requires_grad_(), colour.requires_grad_()]
     with torch.enable_grad():
-        sums = _composite(tree, directions, crossings, density, colour)
+        sums = _composite(tree, views, crossings, density, colour)
     hit_density_gradient, hit_colour_gradient = torch.autograd.grad(sums, values, gradient)
     density_gradient.index_add_(0, leaves, hit_density_gradient)
     colour_gradient.index_add_(0, leaves, hit_colour_gradient)

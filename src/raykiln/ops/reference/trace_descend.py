@@ -21,7 +21,7 @@ def descend(
     density_gradient, colour_gradient = torch.autograd.grad(loss, [density, colour])
     leaves = ((density_gradient != 0) | colour_gradient.flatten(1).any(1)).nonzero()[:, 0]
     log_density_gradient = density_gradient[leaves] * tree.density[leaves]
-    colour_gradient = colour_gradient[leaves]
+    colour_gradient = colour_gradient[leaves] * rates.colour_gain
     squares = colour_gradient[..., :-1].unflatten(-1, (GROUP_TERMS, 3)).square().sum((1, 2))
     squares = torch.column_stack([squares, log_density_gradient.square()])
     moments[leaves] = moments[leaves] * rates.decay + squares
