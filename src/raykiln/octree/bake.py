@@ -34,6 +34,8 @@ _DEFAULT_DEGREE = 2
 _DEFAULT_LEVELS = 9
 _COARSEST_DEFAULT = 7
 _COARSE_LEVELS = 8
+_NDC_THRESHOLD_SHARE = 0.25
+"""No panorama lies behind a tree in NDC, so whatever is dropped from a ray shows as white."""
 
 
 @torch.no_grad()
@@ -77,9 +79,10 @@ def _choose_voxels(
 ) -> tuple[Voxels, Tensor]:
     """As `find_visible` gives them, in a box that is fitted round them unless one was given."""
     viewers = groups if settings.keep == "weight" else []
+    threshold = settings.threshold * (_NDC_THRESHOLD_SHARE if source.ndc else 1)
     levels = min(_levels(source.model, box, settings, source.ndc), _COARSE_LEVELS)
     candidates = occupied_voxels(source, box, levels)
-    coarse, _ = find_visible(source, candidates, viewers, settings.threshold)
+    coarse, _ = find_visible(source, candidates, viewers, threshold)
     _require_some(coarse, source, settings)
     if source.ndc:  # it keeps the depth that was chosen for it
         fitted = surrounding_box(coarse)
@@ -87,7 +90,7 @@ def _choose_voxels(
     elif not settings.box:
         box = surrounding_box(coarse)
     candidates = voxels_near(coarse, box, _levels(source.model, box, settings, source.ndc))
-    voxels, seen = find_visible(source, candidates, viewers, settings.threshold)
+    voxels, seen = find_visible(source, candidates, viewers, threshold)
     _require_some(voxels, source, settings)
     return voxels, seen
 

@@ -80,7 +80,7 @@ class Octree:
         if self.lobes is None:
             return 1.0
         squares = basis_functions(self.lobes, sphere_directions(256)).square().mean()
-        return max(math.sqrt(4 * math.pi * squares), _LEAST_BASIS_SIZE) if squares < 1 else 1.0
+        return float((4 * math.pi * squares).sqrt().nan_to_num().clamp(_LEAST_BASIS_SIZE, 1))
 
     def pruned(self, keep: Tensor) -> Self:
         """Only the leaves where `keep` (L,) is true, and the nodes above them. Not compressed."""

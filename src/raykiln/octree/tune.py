@@ -132,7 +132,8 @@ def _rates(tree: Octree, rate_scale: float, has_alpha: bool, device: torch.devic
     if tree.basis == "SH":
         by_term[..., 1:] *= _VIEW_RATE
     gain = 1 / tree.basis_size
-    opacity_weight = _OPACITY_WEIGHT if has_alpha and not tree.panorama else 0.0
+    knows_opacity = (has_alpha or tree.ndc is not None) and not tree.panorama
+    opacity_weight = _OPACITY_WEIGHT if knows_opacity else 0.0
     return Rates(
         colour=pack_colour(by_term * gain)[0],
         density=_DENSITY_RATE * rate_scale,

@@ -23,6 +23,8 @@ _MOST_PIXELS = 2**22
 _TILE = 8
 _RAY_GAP = 1.5
 """In voxels. What one view steps over, the next one hits."""
+_NDC_RAY_GAP = 0.9
+"""Views that all face one way step over the same voxels, and few see the edges of the scene."""
 
 
 def camera_groups(cameras: Sequence[Camera], box: Bounds) -> list[list[Camera]]:
@@ -69,7 +71,7 @@ def peak_weights(
     """For each group, every leaf's greatest weight (L,)."""
     cameras = [camera for group in groups for camera in group]
     across = pixels_across(cameras, box_of(tree.cube_transform.cpu()), tree.ndc)
-    zoom = 2**tree.levels / _RAY_GAP / across
+    zoom = 2**tree.levels / (_NDC_RAY_GAP if tree.ndc else _RAY_GAP) / across
     chunks = Chunks(_MOST_PIXELS, "rays")
 
     def look(rays: Rays, peaks: Tensor) -> None:

@@ -27,7 +27,7 @@ export async function loadTree(gl, { file }, onProgress) {
   onProgress("Drawing", 1);
   return {
     kind: "tree",
-    facts: [`${formatCount(layout.leafCount)} leaves`, tree.format],
+    facts: [`${formatCount(layout.leafCount)} leaves`, tree.ndc ? `${tree.format} in NDC` : tree.format],
     stage: stageOf(tree.sceneInfo),
     source: new TreeSource(gl, tree, layout),
     hasPanorama: tree.panorama !== null,

@@ -7,9 +7,10 @@
 import { Damaged } from "../problem.js";
 import { NO_PLACEMENT, isCamera, isCapture } from "../stage.js";
 import { add, length, multiply, range, scale } from "../vector.js";
+import { boundsOfNdc, readNdc } from "./ndc.js";
 import { fault } from "./npz.js";
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const MAX_TERMS = 64;
 const FORMAT = /^(?:RGBA|SH(?:1|4|9|16|25)|A?SG[1-9]\d*)$/;
 const LOBE_WIDTHS = { SG: 4, ASG: 11 };
@@ -26,16 +27,18 @@ export async function readTree(npz) {
   const child = await npz.read("child", "iu", [null, ...CUBE]);
   const format = await readFormat(npz);
   const capture = await readCapture(npz);
-  const placement = capture.placement ?? NO_PLACEMENT;
+  const ndc = npz.has("ndc_camera") ? await readNdc(npz, capture.placement ?? NO_PLACEMENT) : null;
+  const placement = (!ndc && capture.placement) || NO_PLACEMENT; // NDC has no units, and no origin
   const cube = await readCube(npz, placement);
   const readColumns = npz.has("quant_colors") ? readCompressed : readPlain;
   return {
     child: withoutBigInts(child.values),
     ...format,
     ...cube,
+    ndc,
     ...(await readColumns(npz, child.shape, format.terms, placement.unit)),
     panorama: npz.has("panorama") ? await readPanorama(npz) : null,
-    sceneInfo: { bounds: boundsOf(cube), up: await readUp(npz), ...capture },
+    sceneInfo: { bounds: ndc ? boundsOfNdc(ndc) : boundsOf(cube), up: await readUp(npz), ...capture },
   };
 }
 

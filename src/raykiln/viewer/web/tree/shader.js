@@ -2,6 +2,7 @@
 
 import { DEPTH_RAMP } from "../glsl.js";
 import { basisSource, leafSource } from "./shader-parts.js";
+import { spaceSource } from "./shader-space.js";
 
 /** `mode` is colour, depth or cells. */
 export const fragmentSource = (tree, layout, mode) => `#version 300 es
@@ -24,10 +25,10 @@ uniform highp sampler2D panorama;
 uniform mat3 axes;
 uniform vec2 centre; // from the bottom left, as gl_FragCoord is
 uniform float focal;
-uniform vec3 scale; // from the world to the unit cube
-uniform vec3 eye; // in the unit cube
+uniform vec3 scale; // from the tree's space to the unit cube
 uniform mat3 cropFromWorld; // for directions, into a space where the crop box is a unit cube
 uniform vec3 eyeInCrop;
+uniform bool isCropped;
 uniform vec3 eyeInSphere; // in radii from the panorama's centre
 uniform bool showsPanorama;
 uniform vec3 background;
@@ -39,6 +40,7 @@ ivec3 tablePlace(int index) {
   return ivec3(index & mask, (index >> TABLE_BITS) & mask, index >> (2 * TABLE_BITS));
 }
 
+${spaceSource(tree)}
 ${basisSource(tree)}
 ${leafSource(tree, layout)}
 
@@ -100,17 +102,19 @@ vec2 crossCube(vec3 origin, vec3 direction) {
 void main() {
   vec3 seen = normalize(vec3((gl_FragCoord.xy - centre) * vec2(1, -1), focal));
   vec3 direction = axes * seen;
-  float stretch = 1.0 / length(direction * scale); // world units in one of the cube's
-  vec3 heading = direction * scale * stretch;
+  Ray ray = rayOf(direction);
+  float stretch = 1.0 / length(ray.direction * scale); // the tree's units in one of the cube's
+  vec3 heading = ray.direction * scale * stretch;
   vec3 perAxis = reciprocal(heading);
   vec3 farFaces = step(0.0, perAxis);
-  vec2 inTree = crossCube(eye, heading);
-  vec2 inCrop = crossCube(eyeInCrop, cropFromWorld * direction * stretch);
+  vec2 inTree = crossCube(ray.origin, heading);
+  vec2 inCrop = crossCube(eyeInCrop, cropFromWorld * direction);
+  inCrop = isCropped ? vec2(toTree(ray, inCrop.x), toTree(ray, inCrop.y)) / stretch : inTree;
   float enter = max(max(inTree.x, inCrop.x), 0.0);
   float end = min(inTree.y, inCrop.y) - enter;
   // Distances run from the entry, where they are small enough for a float to resolve a step.
-  vec3 start = eye + enter * heading;
-  evaluateBasis(direction);
+  vec3 start = ray.origin + enter * heading;
+  evaluateBasis(ray.view);
 
   vec3 colour = vec3(0.0);
   vec4 edge = vec4(0.0); // the plainest one that the ray passes
@@ -132,7 +136,7 @@ void main() {
       weightedAt += transmittance * alpha * (at + crossing / 2.0);
     }
 #ifdef SHOW_CELLS
-    float pixelSize = max(enter + at, STEP) / focal * cellsAcross;
+    float pixelSize = pixelWidth(enter + at) * cellsAcross;
     float cover = edgeCover(inCell, heading, pixelSize) * edgeStrength(alpha, pixelSize);
     cover *= transmittance;
     if (cover > edge.a) edge = vec4(ramp(0.15 + 0.75 * float(found.y) / float(LEVELS)), cover);
@@ -143,7 +147,7 @@ void main() {
 
   float opacity = max(1.0 - transmittance, 1e-10);
 #ifdef SHOW_DEPTH
-  float depth = (enter + weightedAt / opacity) * stretch * seen.z;
+  float depth = toWorld(ray, (enter + weightedAt / opacity) * stretch) * seen.z;
   colour = opacity * ramp((depth - depthRange.x) / (depthRange.y - depthRange.x));
 #endif
   colour = transmittance > STOP ? colour + transmittance * behind(direction) : colour / opacity;

@@ -4,6 +4,7 @@ import { unitCubeOf } from "../crop.js";
 import { COVERING_TRIANGLE } from "../glsl.js";
 import { add, dot, multiply, scale, subtract } from "../vector.js";
 import { compile, finish, releaseContext, resize } from "../webgl.js";
+import { toLocal } from "./ndc.js";
 import { fragmentSource } from "./shader.js";
 
 export class TreeSource {
@@ -66,7 +67,14 @@ export class TreeSource {
     gl.uniform2f(at("centre"), centre[0], size[1] - centre[1]);
     gl.uniform1f(at("focal"), focal);
     gl.uniform3fv(at("scale"), tree.scale);
-    gl.uniform3fv(at("eye"), toCube(eye));
+    gl.uniform3fv(at("eye"), tree.ndc ? toLocal(eye, tree.ndc) : toCube(eye));
+    if (tree.ndc) {
+      gl.uniformMatrix3fv(at("localFromWorld"), true, tree.ndc.axes.flat());
+      gl.uniform2fv(at("gains"), tree.ndc.gains);
+      gl.uniform1f(at("near"), tree.ndc.near);
+      gl.uniform3fv(at("offset"), tree.offset);
+    }
+    gl.uniform1i(at("isCropped"), Boolean(look.crop));
     const crop = unitCubeOf(look.crop);
     gl.uniformMatrix3fv(at("cropFromWorld"), true, crop.rows.flat());
     gl.uniform3fv(at("eyeInCrop"), add(crop.rows.map((row) => dot(row, eye)), crop.offset));
