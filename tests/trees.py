@@ -6,6 +6,7 @@ import torch
 
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera, Rays
+from raykiln.geometry.ndc import Ndc
 from raykiln.octree.panorama import Panorama
 from raykiln.octree.tree import Codebook, Octree, cube_transform_of
 from raykiln.octree.voxels import build_cells, coordinates
@@ -14,7 +15,7 @@ from raykiln.protocols import SceneInfo
 CUBE = Bounds((-1.0, -1.0, -1.0), (1.0, 1.0, 1.0))
 OBLONG = Bounds((-0.9, -0.5, -0.4), (1.1, 0.7, 0.5))
 FORMATS = ("RGBA", "SH1", "SH4", "SH9", "SH16", "SH25", "SG7", "ASG3")
-KINDS = (*FORMATS, "oblong", "uneven", "compressed", "retained", "panorama", "empty")
+KINDS = (*FORMATS, "oblong", "uneven", "compressed", "retained", "panorama", "empty", "ndc")
 
 
 def tree_camera(size=(64, 48)):
@@ -84,6 +85,12 @@ def with_panorama(tree):
     return dataclasses.replace(tree, panorama=Panorama(pixels, torch.tensor([0.1, 0, -0.2, 5])))
 
 
+def in_ndc(tree):
+    """The same leaves, spread through a frustum near that of `tree_camera`."""
+    pose = Camera.looking_at((2.4, -2.1, 1.2), (0, 0.1, 0), up=(0.2, 0, 1)).world_from_camera
+    return dataclasses.replace(tree, ndc=Ndc(pose, 40, 30, 50, near=1.5))
+
+
 def make_tree(kind):
     """One of KINDS."""
     if kind in FORMATS:
@@ -95,5 +102,6 @@ def make_tree(kind):
         "compressed": lambda: with_codebook(tree),
         "retained": lambda: with_codebook(tree, retained=1),
         "panorama": lambda: with_panorama(tree),
+        "ndc": lambda: in_ndc(tree),
         "empty": lambda: tree.pruned(tree.density < 0),
     }[kind]()

@@ -43,6 +43,7 @@ def bake(
     keep: Literal["weight", "density"] = "weight",
     threshold: float = 0.02,
     samples: int = 4,
+    ndc: bool = False,
 ) -> OctreeReport:
     """Write an .npz from a run, or from what `load` gave. `options` are those of BakeSettings."""
 

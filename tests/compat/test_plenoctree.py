@@ -16,7 +16,9 @@ from raykiln.compat.orbit import Orbit, angle_from_intrinsics
 from raykiln.compat.plan import Call
 from raykiln.compat.plenoctree_flags import FLAGS, split_flags
 from raykiln.errors import RaykilnError
+from raykiln.images import write_image
 from raykiln.methods.ngp.field import GridShField
+from tests.stored.make_svox_ndc import STORED as SVOX_NDC
 
 SHARED = "--config blender --train_dir run --data_dir data"
 
@@ -72,6 +74,33 @@ def test_commands_are_translated_and_no_flag_is_lost(command, translation, repor
     assert sorted([*report["honoured"], *report["no_effect"]]) == sorted(given)
 
 
+@pytest.mark.parametrize(
+    ("flags", "ending"),
+    [
+        ("--dataset llff --autoscale", "--ndc --keep weight"),
+        ("--dataset llff --z_max 0.9", "--box -1.5 -1.5 -1.5 1.5 1.5 0.9 --ndc --keep weight"),
+        ("--dataset llff --spherify", "--resolution 512 --keep weight"),
+        ("--z_min -0.5 --radius 1", "--box -1.0 -1.0 -0.5 1.0 1.0 1.0 --keep weight"),
+    ],
+)
+def test_forward_facing_scenes_are_extracted_in_ndc(flags, ending, report_of):
+    report = report_of(f"plenoctree extraction --train_dir run --fast --noeval {flags} --dry-run")
+    assert report["commands"][0].endswith(ending)
+    assert not {"z_min", "z_max", "spherify", "autoscale"} & set(report["no_effect"])
+
+
+def test_a_tree_of_plenoctrees_own_is_scored_in_ndc(report_of):
+    shutil.copytree(SVOX_NDC, "data")
+    Path("data/tree_poses_bounds.npy").rename("data/poses_bounds.npy")
+    Path("data/images").mkdir()
+    model = raykiln.load(SVOX_NDC / "tree.npz")
+    for number, camera in enumerate(model.cameras):
+        picture = model.render(camera.resized(40, 30)).to_uint8()
+        write_image(Path(f"data/images/{number}.png"), picture)
+    report = report_of("plenoctree evaluation --dataset llff --data_dir data --input data/tree.npz")
+    assert report["psnr"] > 50
+
+
 def test_flags_are_spelt_as_abseil_allows():
     words = "--eval=False -S 4 -autoscale --nobbox_cube --center -1e-3 --train-dir=a=b --fast x"
     flags = {"eval": "False", "samples_per_cell": "4", "autoscale": "true", "bbox_cube": "false"}
@@ -112,7 +141,7 @@ def test_compression_keeps_what_exists(report_of):
         ("train --use_viewdirs false", "false follows no flag"),
         ("gen_video --train_dir run -A 40", "radians"),
         ("gen_mesh --c1 '1 2'", "c1 takes one number or three"),
-        ("extraction --z_min 0", "NDC"),
+        ("extraction --z_min 0 --bbox_from_data", "center and radius"),
         ("extraction --is_jaxnerf_ckpt", "never read"),
         ("extraction --init_grid_depth 1e18", "only 1 or 2"),
         ("optimization --nosave", "always written"),

@@ -152,7 +152,7 @@ def test_nothing_is_unpickled(edited, monkeypatch):
 
 def test_a_newer_version_is_refused(edited):
     with pytest.raises(RaykilnError, match="Upgrade"):
-        read_octree(edited(format_version=np.int64(2)))
+        read_octree(edited(format_version=np.int64(3)))
 
 
 def test_an_archive_past_the_limit_is_refused(edited, monkeypatch):

@@ -14,7 +14,7 @@ from tests.trees import FORMATS, OBLONG, ball_tree, make_tree, rays_at, tree_cam
 
 TUNED = ["cpu"]
 BACKENDS = ["reference", *TUNED]
-SHAPES = [*FORMATS, "oblong", "uneven", "empty"]
+SHAPES = [*FORMATS, "oblong", "uneven", "empty", "ndc"]
 
 
 def on(backend, tree, **options):

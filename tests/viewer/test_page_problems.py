@@ -42,7 +42,7 @@ FAULTS = {
     "“data_retained” holds NaN": lambda arrays: arrays["data_retained"].fill(np.nan),
     "“quant_map” points past": _put("quant_colors", np.zeros((8, 2, 3), np.float16)),
     "“staging” does not describe": _put("staging", np.frombuffer(b"[]", np.uint8)),
-    "format version 2": _put("format_version", 2),
+    "format version 3": _put("format_version", 3),
 }
 
 

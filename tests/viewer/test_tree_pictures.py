@@ -5,8 +5,11 @@ import zipfile
 
 import numpy as np
 import pytest
+import torch
 
+from raykiln.geometry.bounds import Bounds, as_vector
 from raykiln.geometry.placement import Placement
+from raykiln.geometry.upright_box import UprightBox
 from raykiln.octree.npz import write_octree
 from raykiln.octree.renderer import open_octree
 from raykiln.runtime.devices import choose_compute
@@ -46,7 +49,7 @@ def test_awkward_cameras_match(shared_page, tree_file, orbit):
     assert decibels(picture, rendered(tree_file("panorama"), camera(**orbit)).to_uint8()) > 40
 
 
-@pytest.mark.parametrize("kind", ["SH4", "compressed"])
+@pytest.mark.parametrize("kind", ["SH4", "compressed", "ndc"])
 def test_a_tree_of_a_far_and_tiny_scene_matches(shared_page, tree_file, tmp_path, kind):
     placement = Placement((583000.3, 4507000.7, 35.1), 2.0**-15)
     tree = make_tree(kind)
@@ -54,6 +57,42 @@ def test_a_tree_of_a_far_and_tiny_scene_matches(shared_page, tree_file, tmp_path
     write_octree(path := tmp_path / "far.npz", dataclasses.replace(tree, scene_info=scene_info))
     page = shared_page.show(path, eye=placement.to_world(EYE), target=placement.to_world(TARGET))
     assert decibels(page.picture(), rendered(tree_file(kind)).to_uint8()) > 45
+
+
+@pytest.mark.parametrize(
+    "orbit",
+    [{"eye": (0.5, 0.4, 0.3), "fov": 90}, {"eye": (-3.0, 2.0, 0.5)}, {"target": (2.0, 1.0, 1.0)}],
+    ids=["inside", "looking back", "along the near plane"],
+)
+def test_awkward_cameras_match_in_ndc(shared_page, tree_file, orbit):
+    orbit = {"fov": 100, **orbit}
+    picture = shared_page.show(tree_file("ndc"), **orbit).picture()
+    assert picture.std() > 10
+    assert decibels(picture, rendered(tree_file("ndc"), camera(**orbit)).to_uint8()) > 40
+
+
+def test_depth_and_crop_are_in_the_world_for_a_tree_in_ndc(shared_page, tree_file, tmp_path):
+    """The page crops to a box round the frustum's nearer part, which it also spreads depth over."""
+    tree = dataclasses.replace(ball_tree("SH1", 5), ndc=make_tree("ndc").ndc)
+    write_octree(path := tmp_path / "ndc.npz", tree)
+    sides = torch.tensor([-1.0, 1])
+    corners, _ = tree.ndc.to_world(torch.cartesian_prod(sides, sides, sides.clamp_max(0.5)))
+    box = Bounds(as_vector(corners.amin(0)), as_vector(corners.amax(0)))
+    middle, reach = (box.centre - EYE) @ camera().forward, 0.65 * np.linalg.norm(box.size) / 2
+    request = FrameRequest(camera(), (1, 1, 1), np.array([-reach, reach]) + middle, None, False)
+    picture = shared_page.show(path).press("[data-mode=depth]").picture()
+    assert decibels(picture, decode(encode_frame(rendered(path), request))) > 40
+
+    page = shared_page.show(path).press("[data-mode=colour]")
+    page.slide("Lowest X", 0.7)
+    low = box.low[0] + 0.7 * box.size[0], *box.low[1:]
+    part = open_octree(path, choose_compute("cpu")).cropped(
+        UprightBox.from_bounds(Bounds(low, box.high))
+    )
+    # Python keeps or drops whole leaves, where the page cuts through them.
+    found = page.picture()
+    whole = decibels(found, rendered(path).to_uint8())
+    assert decibels(found, part.render(camera()).to_uint8()) > max(whole + 8, 30)
 
 
 def test_the_most_basis_functions_match(shared_page, tmp_path):

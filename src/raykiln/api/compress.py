@@ -12,6 +12,7 @@ from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import score_views
 from raykiln.octree.compress import compress_tree, leaf_importance
+from raykiln.octree.npz import write_beside
 from raykiln.octree.renderer import OctreeRenderer
 from raykiln.octree.size_limit import compress_to_fit
 from raykiln.protocols import WHITE, Renderer, SceneInfo
@@ -57,6 +58,7 @@ def compress(
     else:
         small = compress_to_fit(octree, importance, parse_size(settings.max_size, "max_size"))
     write_bytes(out, small.file)
+    write_beside(out, small.tree)
     after = _score(OctreeRenderer(small.tree, compute), scene) if scene else None
     return CompressReport(
         out=out,

@@ -11,6 +11,7 @@ from raykiln.compat.limits import ReadingLimits
 from raykiln.compat.orbit import Orbit, angle_from_intrinsics
 from raykiln.compat.plan import Call, Plan, rounded
 from raykiln.compat.plenoctree_flags import FLAGS
+from raykiln.compat.plenoctree_space import box_of, is_in_ndc, marker_of
 from raykiln.errors import RaykilnError
 from raykiln.runtime.progress import note
 from raykiln.settings.compat import PlenOctreeSettings
@@ -163,7 +164,8 @@ def _extraction(job: _Job) -> list[Call]:
     options = {
         "resolution": 2 ** int(keys.take("init_grid_depth") + 1),
         "sh_degree": degree if (degree := keys.take("sh_deg")) >= 0 else None,
-        "box": _box(keys),
+        "box": box_of(keys),
+        "ndc": is_in_ndc(keys) or None,
         "keep": "weight" if by_weight else "density",
     }
     if job.own.fast:
@@ -177,22 +179,13 @@ def _extraction(job: _Job) -> list[Call]:
     return calls
 
 
-def _box(keys: Keys) -> tuple[float, ...] | None:
-    # An LLFF config's box is in NDC, which means nothing here.
-    if keys.take("autoscale") | keys.take("bbox_from_data") or keys.peek("dataset") == "llff":
-        keys.pass_over("the box is fitted to the subject", "center radius bbox_scale bbox_cube")
-        return None
-    radii = [radius * keys.take("bbox_scale") for radius in keys.take("radius")]
-    radii = [max(radii)] * 3 if keys.take("bbox_cube") else radii
-    sides = list(zip(keys.take("center"), radii, strict=True))
-    return tuple(rounded(centre + sign * radius) for sign in (-1, 1) for centre, radius in sides)
-
-
 def _optimization(job: _Job) -> list[Call]:
     keys = job.keys
-    surroundings = keys.take("train_dir") if keys.peek("dataset") == "llff" else None
+    has_panorama = keys.peek("dataset") == "llff" and not is_in_ndc(keys)
+    surroundings = keys.take("train_dir") if has_panorama else None
     options = {"data": keys.take("data_dir"), "run": surroundings, "seconds": job.own.seconds}
-    return [job.call("tune", keys.take("input"), keys.take("output"), **options)]
+    tree = keys.take("input")
+    return [job.call("tune", tree, keys.take("output"), prepare=marker_of(keys, tree), **options)]
 
 
 def _evaluation(job: _Job) -> list[Call]:
@@ -200,7 +193,8 @@ def _evaluation(job: _Job) -> list[Call]:
     tree = keys.take("input")
     data = keys.take("data_dir")
     pictures = keys.take("write_images")
-    calls = [job.call("eval", tree, pictures, data=data, picture_names=_numbered)]
+    hooks = {"prepare": marker_of(keys, tree), "picture_names": _numbered}
+    calls = [job.call("eval", tree, pictures, data=data, **hooks)]
     if video := keys.take("write_vid"):
         poses = keys.require("data_dir") / "transforms_test.json"
         if video.suffix != ".mp4" or not poses.is_file():

@@ -12,7 +12,6 @@ _CADENCE = "raykiln saves, logs and batches on its own schedule"
 _RENDERER = "octrees have one rule of rendering"
 _TUNER = "tuning has its own optimiser and validation, and stops by itself or at --seconds"
 _QUANTISER = "raykiln prunes and quantises by what the cameras see; see `raykiln compress`"
-_NO_NDC = "Octrees are in world coordinates, never in NDC."
 
 _SHARED = {
     "config": Key(path),
@@ -61,7 +60,8 @@ _SHARED = {
     "save_output": fixed(True, "pictures are always written"),
     "approx_eval_skip": fixed(1, "every test view is scored"),
     **ineffective(_BOUNDS, "near far", number),
-    **ineffective(_BOUNDS, "spherify lindisp", truth),
+    "spherify": Key(truth, False, _BOUNDS),
+    "lindisp": Key(truth, why=_BOUNDS),
     **ineffective(_CADENCE, "save_every print_every render_every gc_every chunk", whole),
     **ineffective(_RENDERER, "renderer_step_size", number),
     **ineffective(_RENDERER, "no_early_stop", truth),
@@ -109,7 +109,7 @@ FLAGS: dict[str, dict[str, Key]] = {
         "alpha_thresh": Key(number, 0.01, "masking_mode is weight"),
         "tree_branch_n": only(2),
         "is_jaxnerf_ckpt": only(False, why="Other tools' checkpoints are never read."),
-        **dict.fromkeys(["z_min", "z_max"], Key(number, why=_NO_NDC, strict=True)),
+        **dict.fromkeys(["z_min", "z_max"], Key(number)),
         **ineffective(
             "the box is fitted to the subject", "data_bbox_scale scale_alpha_thresh", number
         ),

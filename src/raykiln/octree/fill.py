@@ -41,6 +41,7 @@ def fill(
     device = source.model.compute.device
     count = len(voxels.codes)
     offsets = torch.quasirandom.SobolEngine(3).draw(samples)
+    offsets = offsets[offsets[:, 2].argsort()]
     offsets = ((offsets - offsets.mean(0)) * offsets.new_tensor(voxels.side)).to(device)
     density = torch.empty(count)
     coefficients = torch.empty(count, 3, terms, dtype=torch.float16)
@@ -50,13 +51,14 @@ def fill(
         centres = voxels.centres(voxels.codes[part], device)
         sigma, features = source.density(torch.cat([centres + offset for offset in offsets]))
         sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
+        weights = _front_to_back(sigma, voxels.side[2]) if source.ndc else sigma
         if gaussians:
-            fitted = _mean_by(sigma, field.sg(features))
+            fitted = _mean_by(weights, field.sg(features))
         elif hasattr(field, "sh"):
-            own = _mean_by(sigma, field.sh(features))
+            own = _mean_by(weights, field.sh(features))
             fitted = pad(own, (0, terms - own.shape[-1]))
         else:
-            features = _mean_by(sigma, features)
+            features = _mean_by(weights, features)
             place = source.to_world(centres.mean(0, keepdim=True))[0]
             directions, visible = _views(place, seen[part].to(device), group_cameras)
             fitted = fit_harmonics(field, features, directions, visible, terms)
@@ -80,9 +82,18 @@ def _turning(source: Source, terms: int) -> Tensor:
     return (torch.linalg.pinv(in_tree) @ sh_basis(directions, terms)).T.float()
 
 
-def _mean_by(sigma: Tensor, values: Tensor) -> Tensor:
-    """(N, ...) from the values (S × N, ...) of samples, weighted by their density (S, N)."""
-    weighted = values.reshape(*sigma.shape, -1) * (sigma / sigma.sum(0))[..., None]
+def _front_to_back(sigma: Tensor, depth: float) -> Tensor:
+    """The weights (S, N) that a ray along z gives a voxel's samples, which are in order of z.
+
+    A voxel in NDC is deep and is seen from one side, so what lies behind its surface is hidden.
+    """
+    optical_depths = sigma * (depth / len(sigma))
+    return torch.exp(optical_depths - optical_depths.cumsum(0)) * -torch.expm1(-optical_depths)
+
+
+def _mean_by(weights: Tensor, values: Tensor) -> Tensor:
+    """(N, ...) from the values (S × N, ...) of samples, and their weights (S, N)."""
+    weighted = values.reshape(*weights.shape, -1) * (weights / weights.sum(0))[..., None]
     return weighted.sum(0).view(-1, *values.shape[1:])
 
 

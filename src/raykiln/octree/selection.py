@@ -13,7 +13,7 @@ from raykiln.geometry.camera import Camera
 from raykiln.octree.source import Source
 from raykiln.octree.tree import cube_transform_of
 from raykiln.octree.visibility import peak_weights
-from raykiln.octree.voxels import build_cells, codes_of, coordinates, subdivide
+from raykiln.octree.voxels import build_cells, codes_of, coordinates, one_before_in_z, subdivide
 from raykiln.ops.trace import prepare
 from raykiln.runtime.faults import Chunks
 from raykiln.runtime.progress import Bar, track
@@ -75,8 +75,18 @@ def find_visible(
     views = track(peak_weights(tree, groups, compute), "Finding what is seen", len(groups))
     for group, peaks in enumerate(views):
         seen.add_(peaks >= threshold, alpha=1 << group)
-    seen = seen.cpu()
+    seen = _with_backing(voxels.codes, seen.cpu()) if source.ndc else seen.cpu()
     return voxels.where(seen != 0), seen[seen != 0]
+
+
+def _with_backing(codes: Tensor, seen: Tensor) -> Tensor:
+    """A voxel just behind a seen one counts as seen too.
+
+    Otherwise a sharp surface is one voxel thick, and new rays slip through where it steps in z.
+    """
+    wanted = one_before_in_z(codes)
+    before = torch.searchsorted(codes, wanted).clamp_max(len(codes) - 1)
+    return torch.where((seen == 0) & (codes[before] == wanted), seen[before], seen)
 
 
 def _dense_enough(source: Source, voxels: Voxels, opacity: float) -> tuple[Voxels, Tensor]:

@@ -7,6 +7,7 @@ from torch import Tensor
 MAX_LEVELS = 10
 """Codes are int32."""
 
+_Z_BITS = sum(8**level for level in range(MAX_LEVELS))
 _HALF_LEVELS = MAX_LEVELS // 2
 _HALF_CODES = torch.arange(8**_HALF_LEVELS, dtype=torch.int32)[:, None]
 _HALF_COORDINATES = torch.stack(
@@ -29,6 +30,11 @@ def codes_of(mask: Tensor) -> Tensor:
     spread = sum((steps >> bit & 1) << 3 * bit for bit in range(MAX_LEVELS))
     x, y, z = (torch.as_tensor(spread)[axis] for axis in mask.nonzero().unbind(1))
     return torch.from_numpy(np.sort((x << 2 | y << 1 | z).numpy()))
+
+
+def one_before_in_z(codes: Tensor) -> Tensor:
+    """The codes of the voxels at z - 1. At z = 0, it wraps round to the last that a code holds."""
+    return ((codes & _Z_BITS) - 1) & _Z_BITS | codes & ~_Z_BITS
 
 
 def subdivide(codes: Tensor, levels: int = 1) -> Tensor:

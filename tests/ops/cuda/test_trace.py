@@ -36,7 +36,7 @@ def test_values_gradients_and_peaks_match_the_reference(cuda, kind, stop):
         assert_mostly_close(ours, theirs, 1e-4)
 
 
-@pytest.mark.parametrize("kind", ["oblong", "empty"])
+@pytest.mark.parametrize("kind", ["oblong", "empty", "ndc"])
 def test_a_picture_matches_the_reference(cuda, kind):
     tree, camera = make_tree(kind), tree_camera((37, 30))
     found, expected = (OctreeRenderer(tree, on).render(camera) for on in (cuda, REFERENCE))
