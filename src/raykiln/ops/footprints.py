@@ -16,8 +16,8 @@ from torch import Tensor
 from raykiln.geometry.bounds import reach
 from raykiln.ops.hashgrid import FEATURES, GridLayout
 
-FADE_CELLS = 1.5
-"""A level starts to fade when a pixel covers this many of its cells."""
+FADE_CELLS = 1.25
+"""A level starts to fade when a pixel covers this many of its cells. Stored runs depend on it."""
 
 
 @functools.lru_cache(maxsize=16)

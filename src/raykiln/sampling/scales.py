@@ -17,9 +17,8 @@ from raykiln.ops.draw import Picks
 
 _SIDES = (2, 4, TILE)
 """Of the blocks, in pixels."""
-_PERIOD = 24
+_PERIOD = 20
 """Of this many rays, one takes a block of each side. Small pictures are quick to learn."""
-_WEIGHTS = (1.0, 1.0, 1.0)
 
 
 def footprint(camera: Camera) -> float:
@@ -84,7 +83,6 @@ class Scales:
             picks.colours[some] = _mean_colour(words, backgrounds[some])
             picks.importance_weight[some] = (words != IGNORED_WORD).all(1)
             footprints[some] *= side
-            factors[some] *= _WEIGHTS[first]
         return footprints, factors
 
 
@@ -96,7 +94,8 @@ def _blocks(side: int) -> Tensor:
 
 def _mean_colour(words: Tensor, backgrounds: Tensor) -> Tensor:
     """(N, 3), of the RGBA words (N, pixels) over the backgrounds."""
-    rgba = words.view(torch.uint8).view(*words.shape, 4).float()
-    alpha = rgba[..., 3]
-    front = (alpha[:, None] @ rgba)[:, 0, :3] / (255**2 * words.shape[1])
-    return front + backgrounds * (1 - alpha.mean(1, keepdim=True) / 255)
+    red, green, blue, alpha = (words >> 8 * channel & 255 for channel in range(4))
+    terms = red * alpha, green * alpha, blue * alpha, 255 * alpha
+    sums = torch.stack([term.sum(1, dtype=torch.int32) for term in terms], dim=1)
+    premultiplied, opacity = (sums / (255**2 * words.shape[1])).split(3, dim=1)
+    return premultiplied + backgrounds * (1 - opacity)
