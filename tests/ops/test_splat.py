@@ -149,6 +149,39 @@ def test_the_thread_count_changes_no_bit():
     assert all(map(torch.equal, *results))
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("count", "spread", "log_scale"),
+    [(5, 1, -2), (4099, 1, -4), (2500, 0.2, 0.5)],
+    ids=["less than a vector", "several ranges", "every buffer overflows"],
+)
+def test_steps_in_one_kernel_give_the_same_bits(threads, count, spread, log_scale):
+    torch.manual_seed(0)
+    splats = random_splats(count, spread=spread, log_scale=log_scale)
+    splats.rows[:, at.OPACITY_LOGIT] -= 4
+    views = [view_of(camera_with(lens, (70 + 30 * n, 60))) for n, lens in enumerate(LENSES)]
+    lattices = [at.Lattice(3, 2, 1), at.Lattice(1, 0, 0), at.Lattice(2, 0, 1)]
+    steps = [
+        at.Step(v, random_target(v), some, RATES) for v, some in zip(views, lattices, strict=True)
+    ]
+
+    apart, totals, by_camera = Pipeline(splats, views[0], CPU), [], []
+    for view, target, (stride, column, row), _ in steps:
+        apart.view = view.strided(stride, column, row)
+        target = target._replace(pixels=target.pixels[row::stride, column::stride].contiguous())
+        totals.append(apart.fit(target).totals)
+        by_camera.append(apart.step(target))
+
+    usual = thread_count()
+    try:
+        set_thread_count(threads)
+        found = splat.take_cpu_steps(splats, 3, steps, apart.stop, at.Workspace(CPU.device))
+    finally:
+        set_thread_count(usual)
+    expected = [torch.stack(totals), torch.stack(by_camera), *apart.splats]
+    assert all(map(torch.equal, [*found, *splats], expected))
+
+
 @pytest.mark.parametrize(("stride", "column", "row"), [(2, 1, 0), (3, 2, 1)])
 def test_a_strided_view_shows_some_of_the_same_pixels(compute, stride, column, row):
     torch.manual_seed(0)

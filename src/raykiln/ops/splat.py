@@ -9,6 +9,8 @@ none through the direction of its harmonics, or through the change of a lens's J
 to place; and an alpha that is capped at MOST_ALPHA passes its gradient on, as it does in the paper.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -20,6 +22,7 @@ from raykiln.ops.splat_records import (
     Projected,
     Rates,
     ScreenGradients,
+    Step,
     Target,
     Trainable,
     View,
@@ -36,6 +39,12 @@ def _check_splats(rows: Tensor, harmonics: Tensor, degree: int) -> None:
     check("harmonics", harmonics, (len(rows), None))
     if not 0 <= degree <= MAX_DEGREE or harmonics.shape[1] < harmonics_width(degree):
         raise ValueError(f"{harmonics.shape[1]} columns do not hold harmonics of degree {degree}")
+
+
+def _check_trainable(splats: Trainable, degree: int) -> None:
+    _check_splats(splats.rows, splats.harmonics, degree)
+    check("moments", splats.moments, (2, len(splats.rows), WIDTH))
+    check("statistics", splats.statistics, (len(splats.rows), 4))
 
 
 def project(
@@ -89,13 +98,29 @@ def update(
     Gives the loss's gradient (7,) for the camera: by a move of the scene along the camera's axes,
     by a turn of the scene about them, and by the logarithm of the focal length.
     """
-    _check_splats(splats.rows, splats.harmonics, degree)
-    count = len(splats.rows)
-    check("moments", splats.moments, (2, count, WIDTH))
-    check("statistics", splats.statistics, (count, 4))
+    _check_trainable(splats, degree)
     check("parts", gradients.parts, (None, WIDTH))
-    check("offsets", gradients.offsets, (count + 1,), torch.int32)
+    check("offsets", gradients.offsets, (len(splats.rows) + 1,), torch.int32)
     return twin(backend, "splat").update(splats, degree, view, gradients, rates)
+
+
+def take_cpu_steps(
+    splats: Trainable, degree: int, steps: Sequence[Step], stop: float, space: Workspace
+) -> tuple[Tensor, Tensor]:
+    """The four ops of each step, in one CPU kernel that gives the same bits as they do.
+
+    Gives each step's `Fit.totals` (steps, 5), and its camera's gradient (steps, 7).
+    """
+    from raykiln.ops.cpu.splat.steps import take_steps
+
+    _check_trainable(splats, degree)
+    for view, target, lattice, _ in steps:
+        check("pixels", target.pixels, (view.height, view.width), torch.int32)
+        if lattice.stride < 1 or not (
+            0 <= lattice.column < view.width and 0 <= lattice.row < view.height
+        ):
+            raise ValueError(f"{lattice} is not in a picture of {view.width}×{view.height}")
+    return take_steps(splats, degree, steps, stop, space)
 
 
 def summed(gradients: ScreenGradients) -> Tensor:

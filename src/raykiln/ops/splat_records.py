@@ -252,6 +252,24 @@ class Rates(NamedTuple):
     beta2: float
 
 
+class Lattice(NamedTuple):
+    """The pixels [row::stride, column::stride] of a picture."""
+
+    stride: int
+    column: int
+    row: int
+
+
+class Step(NamedTuple):
+    """One step of training, on some of a photo's pixels."""
+
+    view: View
+    target: Target
+    """Both are of the whole photo."""
+    lattice: Lattice
+    rates: Rates
+
+
 class Trainable(NamedTuple):
     rows: Tensor
     """(N, 16)"""

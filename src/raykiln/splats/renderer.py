@@ -53,6 +53,11 @@ class Rasteriser:
         projected, bins = self._binned(rows, harmonics, degree, view)
         return splat.fit(projected, bins, view, STOP, target, self._space, self._backend)
 
+    def take_cpu_steps(
+        self, splats: at.Trainable, degree: int, steps: Sequence[at.Step]
+    ) -> tuple[Tensor, Tensor]:
+        return splat.take_cpu_steps(splats, degree, steps, STOP, self._space)
+
 
 class SplatRenderer(LoadedModel):
     """Finished splats, from a file or from a run."""

@@ -4,7 +4,7 @@ from raykiln.methods.job import Job
 from raykiln.methods.splat.recipe import Recipe
 from raykiln.methods.splat.seeding import seeded
 from raykiln.methods.splat.settings import SplatSettings
-from raykiln.methods.splat.training import SplatMethod, model_of
+from raykiln.methods.splat.training import QueuedSplatMethod, SplatMethod, model_of
 from raykiln.ops import splat_records as at
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Renderer
@@ -42,7 +42,8 @@ def create(job: Job[SplatSettings], sampler: ImageSampler, guide: Renderer | Non
 
 def resume(job: Job[SplatSettings], sampler: ImageSampler, state: MethodState) -> SplatMethod:
     recipe = Recipe.from_json(state.design["recipe"]).extended_to(job.budget)
-    return SplatMethod(job, sampler, state, recipe)
+    is_queued = job.compute.backend == "cpu" and job.ranks.count == 1
+    return (QueuedSplatMethod if is_queued else SplatMethod)(job, sampler, state, recipe)
 
 
 def load(state: MethodState, compute: Compute, field: Field | None) -> SplatRenderer:

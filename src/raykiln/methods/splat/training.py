@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +17,15 @@ from raykiln.methods.splat.recipe import Recipe
 from raykiln.methods.splat.rig import SplatRig
 from raykiln.ops import splat
 from raykiln.ops import splat_records as at
-from raykiln.ops.splat_records import ScreenGradients, Target, Trainable, Triple, View
+from raykiln.ops.splat_records import (
+    Lattice,
+    ScreenGradients,
+    Step,
+    Target,
+    Trainable,
+    Triple,
+    View,
+)
 from raykiln.optim.groups import ParameterGroup
 from raykiln.protocols import MethodState, Round, RoundResult
 from raykiln.runs.checkpoint import with_prefix, without_prefix
@@ -37,9 +45,10 @@ class Stage:
 
 class Batch(NamedTuple):
     views: list[View]
-    """One for each rank."""
+    lattices: list[Lattice]
+    """Each rank's photo, and the pixels of it that are fitted."""
     target: Target
-    """This rank's."""
+    """This rank's whole photo."""
 
 
 class Gradients(NamedTuple):
@@ -93,9 +102,13 @@ class SplatMethod:
         number = self._sampler.load(self._stage.densified_at)[0]
         # A photo that is all masked gives no splat any weight, so none is changed.
         masked = torch.full_like(self._sampler.photo(number), IGNORED_WORD)
-        view = self._rig.view(number)
-        batch = Batch([view] * self._ranks.count, self._target(masked, number, _WHITE))
-        self.apply_gradients(Gradients([view], self.gradients(batch).by_view), 1, 0.0)
+        views = [self._rig.view(number)] * self._ranks.count
+        lattices = [Lattice(1, 0, 0)] * self._ranks.count
+        self._rehearse(Batch(views, lattices, self._target(masked, number, _WHITE)))
+
+    def _rehearse(self, batch: Batch) -> None:
+        views, by_view = self.gradients(batch)
+        self.apply_gradients(Gradients(views[:1], by_view), 1, 0.0)
 
     def _target(self, pixels: Tensor, number: int, random_colour: Triple) -> Target:
         """Only true opacity explains a photo on any background, so that is drawn at random."""
@@ -114,21 +127,16 @@ class SplatMethod:
         for index, numbers in enumerate(by_step):
             views = [self._rig.view(int(number)) for number in numbers]
             lattices = [self._lattice(view, this.fraction, *phases[index]) for view in views]
-            stride, column, row = lattices[self._ranks.rank]
             photo = self._sampler.draw(this.first_step + index, own[index])
-            pixels = photo[row::stride, column::stride].contiguous()
-            yield Batch(
-                [view.strided(*lattice) for view, lattice in zip(views, lattices, strict=True)],
-                self._target(pixels, own[index], tuple(colours[index])),
-            )
+            yield Batch(views, lattices, self._target(photo, own[index], tuple(colours[index])))
 
-    def _lattice(self, view: View, fraction: float, x: float, y: float) -> tuple[int, int, int]:
-        """The stride of the pixels that a step fits, and the first one's column and row.
+    def _lattice(self, view: View, fraction: float, x: float, y: float) -> Lattice:
+        """The pixels that a step fits.
 
         Unlike a shrunk photo, such pixels give the gradient of the full-size loss, on average.
         """
         stride = self._recipe.stride_at(fraction, view.width * view.height)
-        return stride, int(x * min(stride, view.width)), int(y * min(stride, view.height))
+        return Lattice(stride, int(x * min(stride, view.width)), int(y * min(stride, view.height)))
 
     def _advance(self, this: Round) -> None:
         recipe = self._recipe
@@ -166,12 +174,16 @@ class SplatMethod:
 
     def gradients(self, batch: Batch) -> Gradients:
         tables = self._tables()
-        view = batch.views[self._ranks.rank]
+        pairs = zip(batch.views, batch.lattices, strict=True)
+        views = [view.strided(*lattice) for view, lattice in pairs]
+        stride, column, row = batch.lattices[self._ranks.rank]
+        pixels = batch.target.pixels[row::stride, column::stride].contiguous()
+        target = batch.target._replace(pixels=pixels)
         fit = self.model.rasteriser.fit(
-            tables.rows, tables.harmonics, self._stage.degree, view, batch.target
+            tables.rows, tables.harmonics, self._stage.degree, views[self._ranks.rank], target
         )
         self._totals.append(fit.totals)
-        return Gradients(batch.views, [fit.gradients])
+        return Gradients(views, [fit.gradients])
 
     def exchange(self, gradients: Gradients) -> Gradients:
         by_rank = self._ranks.gather(splat.summed(gradients.by_view[0]))
@@ -191,3 +203,35 @@ class SplatMethod:
         own = torch.stack(self._totals).cpu().double().sum(0)[3:].tolist()
         squared_error, pixels = map(sum, self._ranks.gather_numbers(*own))
         return RoundResult(int(pixels), squared_error / max(pixels, 1))
+
+
+class QueuedSplatMethod(SplatMethod):
+    """For one rank on a CPU. It queues a round's steps, as a GPU would, and takes them together."""
+
+    def __init__(self, job: Job, sampler: ImageSampler, state: MethodState, recipe: Recipe) -> None:
+        super().__init__(job, sampler, state, recipe)
+        self._queue: list[Step] = []
+
+    def _rehearse(self, batch: Batch) -> None:
+        self.apply_gradients(batch, 1, 0.0)
+        self._take_queued()
+
+    def gradients(self, batch: Batch) -> Any:
+        return batch
+
+    def apply_gradients(self, gradients: Any, step: int, fraction: float) -> None:
+        [view], [lattice], target = gradients
+        self._queue.append(Step(view, target, lattice, self._recipe.rates_at(fraction)))
+
+    def _take_queued(self) -> None:
+        steps, self._queue = self._queue, []
+        totals, by_camera = self.model.rasteriser.take_cpu_steps(
+            self._tables(), self._stage.degree, steps
+        )
+        self._totals += totals
+        for by_view in by_camera:
+            self._rig.record(by_view)
+
+    def end_round(self) -> RoundResult:
+        self._take_queued()
+        return super().end_round()

@@ -28,13 +28,21 @@ _DIGITS = 1 << _DIGIT_BITS
 _KEY, _SPLAT, _SLOT = range(3)
 
 
-class _Ranges(NamedTuple):
+class Ranges(NamedTuple):
+    splats: int
     length: int
-    """Splats in each."""
+    """Splats in all, and in each."""
     ends: np.ndarray
     """(ranges, tiles + 1): where in `pairs` each range's pairs for each tile begin and end."""
     pairs: np.ndarray
     """(pairs, 3): the bits of the distance, which sort as it does; the splat; the slot."""
+
+
+@inline
+def splats_of(ranges: Ranges, number: int) -> tuple[int, int]:
+    """A range's first splat, and the one after its last."""
+    first = min(number * ranges.length, ranges.splats)
+    return first, min(first + ranges.length, ranges.splats)
 
 
 @inline
@@ -48,15 +56,21 @@ def _tile_box(boxes: np.ndarray, splat: int) -> tuple[int, int, int, int]:
     )
 
 
-@kernel
-def _count_slots(boxes: np.ndarray, offsets: np.ndarray) -> int:
+@routine
+def count_slots(boxes: np.ndarray, first: int, last: int, offsets: np.ndarray) -> int:
+    """Fill offsets[first : last + 1], counting from zero, and give the total."""
     total = 0
-    for splat in range(boxes.shape[1]):
-        offsets[splat] = total
+    for splat in range(first, last):
+        offsets[np.uint32(splat)] = total
         left, top, right, bottom = _tile_box(boxes, splat)
         total += (right - left) * (bottom - top)
-    offsets[-1] = total
+    offsets[last] = total
     return total
+
+
+@kernel
+def _count_all_slots(boxes: np.ndarray, offsets: np.ndarray) -> int:
+    return count_slots(boxes, np.int64(0), boxes.shape[1], offsets)
 
 
 @routine
@@ -79,44 +93,47 @@ def _count_by_tile(boxes: np.ndarray, first: int, last: int, across: int, ends: 
             ends[tile] = running + (ends[tile - across] if row else 0)
 
 
+@routine
+def list_range(
+    projected: Projected, offsets: np.ndarray, across: int, ranges: Ranges, number: int
+) -> None:
+    boxes = projected.boxes
+    keys = projected.distances.view(np.int32)
+    pairs = ranges.pairs
+    first, last = splats_of(ranges, number)
+    ends = ranges.ends[number]
+    _count_by_tile(boxes, first, last, across, ends)
+    # ends[tile + 1] starts at the tile's beginning, and has reached its end when all is listed.
+    running = offsets[last]
+    for tile in range(len(ends) - 2, -1, -1):
+        running -= ends[tile]
+        ends[tile + 1] = running
+    ends[0] = running
+    for splat in range(first, last):
+        left, top, right, _ = _tile_box(boxes, splat)
+        tile = top * across + left
+        row_end = top * across + right
+        for slot in range(read(offsets, splat), read(offsets, splat + 1)):
+            pair = np.uint32(read(ends, tile + 1))
+            ends[np.uint32(tile + 1)] = pair + 1
+            pairs[pair, _KEY] = read(keys, splat)
+            pairs[pair, _SPLAT] = splat
+            pairs[pair, _SLOT] = slot
+            tile += 1
+            wraps = tile == row_end
+            tile += wraps * (across - (right - left))
+            row_end += wraps * across
+
+
 @kernel
 def _list_pairs(
-    boxes: np.ndarray,
-    keys: np.ndarray,
-    offsets: np.ndarray,
-    across: int,
-    ranges: _Ranges,
-    counter: np.ndarray,
+    projected: Projected, offsets: np.ndarray, across: int, ranges: Ranges, counter: np.ndarray
 ) -> None:
-    pairs = ranges.pairs
     while True:
         number = simd.take_ticket(counter)
         if number >= len(ranges.ends):
             return
-        first = min(number * ranges.length, len(keys))
-        last = min(first + ranges.length, len(keys))
-        ends = ranges.ends[number]
-        _count_by_tile(boxes, first, last, across, ends)
-        # ends[tile + 1] starts at the tile's beginning, and has reached its end when all is listed.
-        running = offsets[last]
-        for tile in range(len(ends) - 2, -1, -1):
-            running -= ends[tile]
-            ends[tile + 1] = running
-        ends[0] = running
-        for splat in range(first, last):
-            left, top, right, _ = _tile_box(boxes, splat)
-            tile = top * across + left
-            row_end = top * across + right
-            for slot in range(read(offsets, splat), read(offsets, splat + 1)):
-                pair = np.uint32(read(ends, tile + 1))
-                ends[np.uint32(tile + 1)] = pair + 1
-                pairs[pair, _KEY] = read(keys, splat)
-                pairs[pair, _SPLAT] = splat
-                pairs[pair, _SLOT] = slot
-                tile += 1
-                wraps = tile == row_end
-                tile += wraps * (across - (right - left))
-                row_end += wraps * across
+        list_range(projected, offsets, across, ranges, number)
 
 
 @routine
@@ -141,76 +158,96 @@ def _insertion_sort(items: np.ndarray) -> None:
     for count in range(1, len(items)):
         item = read(items, count)
         place = count
-        while place and read(items, place - 1) > item:
+        while place and read(items, place - 1) >> 32 > item >> 32:
             items[np.uint32(place)] = read(items, place - 1)
             place -= 1
         items[np.uint32(place)] = item
 
 
-@kernel
-def _sort_tiles(ranges: _Ranges, out: Bins, counter: np.ndarray, scratch: np.ndarray) -> None:
-    """An item is a key, less the tile's least, above the pair's place, which breaks ties."""
+@routine
+def sort_tile(
+    ranges: Ranges, tile: int, splats: np.ndarray, slots: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Fill `splats` and `slots`, which are as long as the tile's list.
+
+    An item is a key, less the tile's least, above the pair's place. Both sorts are stable.
+    """
     pairs = ranges.pairs
+    count = len(splats)
+    items = scratch[_DIGITS : _DIGITS + count]
+    spare = scratch[_DIGITS + count : _DIGITS + 2 * count]
+    filled = 0
+    least = np.int64(2**31)
+    most = np.int64(0)
+    for ends in ranges.ends:
+        for place in range(ends[tile], ends[tile + 1]):
+            key = np.int64(read(pairs, 3 * place + _KEY))
+            least = min(least, key)
+            most = max(most, key)
+            items[np.uint32(filled)] = key << 32 | place
+            filled += 1
+    if count < _DIGITS // 8:
+        _insertion_sort(items)
+    else:
+        for index in range(count):
+            items[index] -= least << 32
+        shift = 0
+        while most - least >> shift:
+            _radix_pass(items, spare, 32 + shift, scratch)
+            items, spare = spare, items
+            shift += _DIGIT_BITS
+    for index in range(count):
+        place = read(items, index) & 0xFFFFFFFF
+        splats[index] = read(pairs, 3 * place + _SPLAT)
+        slots[index] = read(pairs, 3 * place + _SLOT)
+
+
+@kernel
+def _sort_tiles(ranges: Ranges, out: Bins, counter: np.ndarray, scratch: np.ndarray) -> None:
     while True:
         tile = simd.take_ticket(counter)
         if tile >= len(out.starts) - 1:
             return
-        start = out.starts[tile]
-        count = out.starts[tile + 1] - start
-        items = scratch[_DIGITS : _DIGITS + count]
-        spare = scratch[_DIGITS + count : _DIGITS + 2 * count]
-        filled = 0
-        least = np.int64(2**31)
-        most = np.int64(0)
-        for ends in ranges.ends:
-            for place in range(ends[tile], ends[tile + 1]):
-                key = np.int64(read(pairs, 3 * place + _KEY))
-                least = min(least, key)
-                most = max(most, key)
-                items[np.uint32(filled)] = key << 32 | place
-                filled += 1
-        if count < _DIGITS // 8:
-            _insertion_sort(items)
-        else:
-            for index in range(count):
-                items[index] -= least << 32
-            shift = 0
-            while most - least >> shift:
-                _radix_pass(items, spare, 32 + shift, scratch)
-                items, spare = spare, items
-                shift += _DIGIT_BITS
-        for index in range(count):
-            place = read(items, index) & 0xFFFFFFFF
-            out.splats[np.uint32(start + index)] = read(pairs, 3 * place + _SPLAT)
-            out.slots[np.uint32(start + index)] = read(pairs, 3 * place + _SLOT)
+        own = slice(out.starts[tile], out.starts[tile + 1])
+        sort_tile(ranges, tile, out.splats[own], out.slots[own], scratch)
 
 
-def _new_sorting_space(size: int) -> np.ndarray:
+def new_sorting_space(size: int) -> np.ndarray:
     return np.empty(_DIGITS + 2 * size, np.int64)
 
 
-def bin_splats(projected: Projected, view: View, space: Workspace) -> Bins:
-    boxes = array(projected.boxes)
-    keys = array(projected.distances).view(np.int32)
-    offsets = space.empty("offsets", len(keys) + 1, dtype=torch.int32)
-    count = _count_slots(boxes, array(offsets))
+@inline
+def tile_grid(view: View) -> tuple[int, int]:
+    """The number of tiles across, and in all."""
+    across = -(-view.width // TILE_SIDE)
+    return across, across * -(-view.height // TILE_SIDE)
+
+
+def require_few_pairs(count: int, view: View) -> None:
     if count > _MOST_PAIRS:
         raise RaykilnError(
             f"These splats are too large to draw at {view.width}×{view.height}: they meet "
             f"{count:,} tiles in all, and the limit is {_MOST_PAIRS:,}. If they came from a file, "
             "its scales may be stored as sizes where the format has logarithms."
         )
-    across = -(-view.width // TILE_SIDE)
-    tiles = across * -(-view.height // TILE_SIDE)
+
+
+def bin_splats(projected: Projected, view: View, space: Workspace) -> Bins:
+    tables = Projected._make(map(array, projected))
+    splat_count = len(tables.distances)
+    offsets = space.empty("offsets", splat_count + 1, dtype=torch.int32)
+    count = _count_all_slots(tables.boxes, array(offsets))
+    require_few_pairs(count, view)
+    across, tiles = tile_grid.py_func(view)
     range_count = 4 * thread_count()
-    ranges = _Ranges(
-        length=-(-len(keys) // range_count),
+    ranges = Ranges(
+        splats=splat_count,
+        length=-(-splat_count // range_count),
         ends=np.empty((range_count, tiles + 1), np.int32),
         pairs=array(space.empty("pairs", count, 3, dtype=torch.int32)),
     )
     on_all_threads(
-        lambda counter: _list_pairs(boxes, keys, array(offsets), across, ranges, counter),
-        range_count,
+        lambda counter: _list_pairs(tables, array(offsets), across, ranges, counter), range_count
     )
     starts = (ranges.ends - ranges.ends[:, :1]).sum(0, dtype=np.int32)
     splats, slots = space.empty("listed", 2, count, dtype=torch.int32)
@@ -219,7 +256,7 @@ def bin_splats(projected: Projected, view: View, space: Workspace) -> Bins:
     longest = int(np.diff(starts).max())
     on_all_threads(
         lambda counter: _sort_tiles(
-            ranges, arrays, counter, own_scratch(_new_sorting_space, longest)
+            ranges, arrays, counter, own_scratch(new_sorting_space, longest)
         ),
         tiles,
     )

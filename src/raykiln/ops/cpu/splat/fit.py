@@ -8,15 +8,14 @@ import torch
 from raykiln.ops import splat_records as at
 from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import array, inline, kernel, routine
-from raykiln.ops.cpu.simd import LANES, Vec, load, read, store, to_float, total
+from raykiln.ops.cpu.simd import LANES, Vec, to_float, to_int, total
 from raykiln.ops.cpu.splat.binning import TILE_SIDE, bin_arrays, longest_first
 from raykiln.ops.cpu.splat.columns import aligned_zeros, column, columns3, set_column, set_columns3
 from raykiln.ops.cpu.splat.coverage import (
-    BLOCK_SIDE,
     BLOCKS,
-    BLOCKS_ACROSS,
     Group,
     new_group,
+    pixel_centres,
     read_group,
 )
 from raykiln.ops.cpu.splat.tape import (
@@ -33,51 +32,59 @@ from raykiln.ops.cpu.splat.tape import (
 )
 from raykiln.ops.cpu.splat.tickets import on_all_threads, own_scratch
 from raykiln.ops.cpu.splat.vectors import dot, minus, plus, scaled, times
-from raykiln.ops.splat_records import Bins, Fit, Projected, ScreenGradients, Target, View, Workspace
+from raykiln.ops.splat_records import (
+    Bins,
+    Fit,
+    Lattice,
+    Projected,
+    ScreenGradients,
+    Target,
+    View,
+    Workspace,
+)
 
-_FIRST_VISITS = 2**13
+FIRST_VISITS = 2**13
 _DONE = -1
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     group: Group
     state: np.ndarray
     words: np.ndarray
     """int32 (blocks, 16): the tile's part of the photo."""
 
 
-class _Frame(NamedTuple):
+class Frame(NamedTuple):
     footprints: np.ndarray
-    bins: Bins
-    order: np.ndarray
-    stop: float
+    width: int
+    height: int
+    lattice: Lattice
+    """Which of the photo's pixels make up a picture of that size."""
     target: Target
+    stop: float
     parts: np.ndarray
     totals: np.ndarray
     """(tiles, 5)"""
 
 
-def _new_scratch(_size: int) -> _Scratch:
+def new_scratch(_size: int) -> Scratch:
     words = aligned_zeros(BLOCKS, LANES, dtype=np.int32)
-    return _Scratch(new_group(), aligned_zeros(BLOCKS * PLANES, LANES), words)
+    return Scratch(new_group(), aligned_zeros(BLOCKS * PLANES, LANES), words)
 
 
 @routine
-def _read_photo(target: Target, left: int, top: int, words: np.ndarray) -> None:
+def _read_photo(frame: Frame, left: int, top: int, scratch: Scratch) -> None:
     """Pixels past the picture's edge are marked as ignored."""
-    height, width = target.pixels.shape
-    for row in range(TILE_SIDE):
-        source = (top + row) * width + left
-        place = row // BLOCK_SIDE * BLOCKS_ACROSS * LANES + row % BLOCK_SIDE * BLOCK_SIDE
-        if top + row < height and left + TILE_SIDE <= width:
-            for block in range(BLOCKS_ACROSS):
-                pixels = load(target.pixels, source + block * BLOCK_SIDE, BLOCK_SIDE)
-                store(words, place + block * LANES, pixels)
-            continue
-        for x in range(TILE_SIDE):
-            inside = top + row < height and left + x < width
-            word = read(target.pixels, source + x) if inside else target.ignored
-            words[place // LANES + x // BLOCK_SIDE, place % LANES + x % BLOCK_SIDE] = word
+    stride, first_column, first_row = frame.lattice
+    photo = frame.target.pixels
+    for block in range(BLOCKS):
+        x, y = pixel_centres(scratch.group, block)
+        across = to_int(x) + left
+        down = to_int(y) + top
+        places = (down * stride + first_row) * photo.shape[1] + across * stride + first_column
+        inside = (across < frame.width) & (down < frame.height)
+        words = simd.gather_where(inside, photo, places, frame.target.ignored)
+        set_column(scratch.words, block, words)
 
 
 @inline
@@ -86,16 +93,16 @@ def _byte(words: Vec, number: int) -> Vec:
 
 
 @routine
-def _differentiate_loss(
-    words: np.ndarray, target: Target, state: np.ndarray, totals: np.ndarray
-) -> None:
+def _differentiate_loss(frame: Frame, scratch: Scratch, totals: np.ndarray) -> None:
     """Turn the blocks' colours into the loss's gradient, as `tape` describes."""
+    target = frame.target
+    state = scratch.state
     zero = simd.broadcast(0.0, LANES)
     by_gain = zero, zero, zero
     squared_errors = pixel_count = zero
     for block in range(BLOCKS):
         own = block * PLANES
-        photo = column(words, block)
+        photo = column(scratch.words, block)
         counts = simd.where(photo != target.ignored, zero + 1.0, 0.0)
         alpha = _byte(photo, 3)
         truth = scaled((_byte(photo, 0), _byte(photo, 1), _byte(photo, 2)), alpha)
@@ -103,7 +110,9 @@ def _differentiate_loss(
         clearer = column(state, own + TRANSMITTANCE) - (1.0 - alpha)
         error = plus(minus(colour, truth), scaled(target.background, clearer))
         squared = dot(error, error)
-        steepness = counts / (simd.sqrt(squared + target.softness**2) * target.pixels.size)
+        steepness = counts / (
+            simd.sqrt(squared + target.softness**2) * (frame.width * frame.height)
+        )
         gradient = scaled(error, steepness)
         set_columns3(state, own + RED, times(gradient, target.gain))
         set_column(state, own + BEHIND, dot(gradient, target.background))
@@ -117,16 +126,15 @@ def _differentiate_loss(
 
 
 @routine
-def _fit_tile(frame: _Frame, tile: int, scratch: _Scratch, tape: Tape) -> bool:
+def fit_tile(
+    frame: Frame, tile: int, splats: np.ndarray, slots: np.ndarray, scratch: Scratch, tape: Tape
+) -> bool:
     """False if the tape is too short."""
-    across = -(-frame.target.pixels.shape[1] // TILE_SIDE)
+    across = -(-frame.width // TILE_SIDE)
     left = tile % across * TILE_SIDE
     top = tile // across * TILE_SIDE
-    bins = frame.bins
-    splats = bins.splats[bins.starts[tile] : bins.starts[tile + 1]]
-    slots = bins.slots[bins.starts[tile] : bins.starts[tile + 1]]
     zero = simd.broadcast(0.0, LANES)
-    _read_photo(frame.target, left, top, scratch.words)
+    _read_photo(frame, left, top, scratch)
     open_blocks = 0
     for block in range(BLOCKS):
         counts = column(scratch.words, block) != frame.target.ignored
@@ -144,7 +152,7 @@ def _fit_tile(frame: _Frame, tile: int, scratch: _Scratch, tape: Tape) -> bool:
             scratch.group, blended, count, open_blocks, frame.stop, scratch.state, tape
         )
         blended += count
-    _differentiate_loss(scratch.words, frame.target, scratch.state, frame.totals[tile])
+    _differentiate_loss(frame, scratch, frame.totals[tile])
     differentiate_pairs(
         frame.footprints,
         splats[:blended],
@@ -162,13 +170,21 @@ def _fit_tile(frame: _Frame, tile: int, scratch: _Scratch, tape: Tape) -> bool:
 
 @kernel
 def _fit_tiles(
-    frame: _Frame, ticket: int, counter: np.ndarray, scratch: _Scratch, tape: Tape
+    frame: Frame,
+    bins: Bins,
+    order: np.ndarray,
+    ticket: int,
+    counter: np.ndarray,
+    scratch: Scratch,
+    tape: Tape,
 ) -> int:
     """Begins with `ticket`, unless that is _DONE. Gives a ticket that needs a longer tape."""
     if ticket == _DONE:
         ticket = simd.take_ticket(counter)
-    while ticket < len(frame.order):
-        if not _fit_tile(frame, frame.order[ticket], scratch, tape):
+    while ticket < len(order):
+        tile = order[ticket]
+        own = slice(bins.starts[tile], bins.starts[tile + 1])
+        if not fit_tile(frame, tile, bins.splats[own], bins.slots[own], scratch, tape):
             return ticket
         ticket = simd.take_ticket(counter)
     return _DONE
@@ -179,24 +195,28 @@ def fit(
 ) -> Fit:
     parts = space.empty("parts", len(bins.slots), at.WIDTH)
     order = longest_first(bins)
-    frame = _Frame(
+    arrays = bin_arrays(bins)
+    frame = Frame(
         footprints=array(projected.footprints),
-        bins=bin_arrays(bins),
-        order=order,
+        width=view.width,
+        height=view.height,
+        lattice=Lattice(1, 0, 0),
         stop=np.float32(stop),  # type: ignore[arg-type]
         target=target._replace(pixels=array(target.pixels)),  # type: ignore[arg-type]
         parts=array(parts),
         totals=np.empty((len(order), 5), np.float32),
     )
-    longest = int(np.diff(frame.bins.starts).max())
+    longest = int(np.diff(arrays.starts).max())
 
     def work(counter: np.ndarray) -> None:
         ends = own_scratch(new_ends, longest)
-        visits = _FIRST_VISITS
+        visits = FIRST_VISITS
         ticket = _DONE
         while True:
             tape = Tape(*own_scratch(new_visits, visits), ends)
-            ticket = _fit_tiles(frame, ticket, counter, own_scratch(_new_scratch), tape)
+            ticket = _fit_tiles(
+                frame, arrays, order, ticket, counter, own_scratch(new_scratch), tape
+            )
             if ticket == _DONE:
                 return
             visits = len(tape.blocks) + 1

@@ -20,15 +20,12 @@ from raykiln.ops.cpu.splat.columns import (
     transpose,
 )
 from raykiln.ops.cpu.splat.ellipse import across_axes, centres_of, shapes_of, view_basis
-from raykiln.ops.cpu.splat.tickets import on_all_threads, own_scratch
+from raykiln.ops.cpu.splat.tickets import TASK, on_all_threads, own_scratch
 from raykiln.ops.cpu.splat.vectors import clamp, dot, log, plus, scaled, times
 from raykiln.ops.splat_records import Projected, View, Workspace
 
-_TASK = 2048
-"""Splats for one ticket."""
 
-
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     numbers: np.ndarray
     rows: np.ndarray
     basis: np.ndarray
@@ -37,10 +34,10 @@ class _Scratch(NamedTuple):
     """Three squares."""
 
 
-def _new_scratch(_size: int) -> _Scratch:
+def new_scratch(_size: int) -> Scratch:
     rows, basis, footprints = aligned_zeros(3, LANES, LANES)
     harmonics = aligned_zeros(3 * LANES, LANES)
-    return _Scratch(np.zeros(LANES, np.int32), rows, basis, footprints, harmonics)
+    return Scratch(np.zeros(LANES, np.int32), rows, basis, footprints, harmonics)
 
 
 @inline
@@ -90,7 +87,7 @@ def _shape(rows: np.ndarray, view: View, first: int, footprints: np.ndarray, out
 
 
 @routine
-def _colour(harmonics: np.ndarray, degree: int, view: View, scratch: _Scratch) -> None:
+def _colour(harmonics: np.ndarray, degree: int, view: View, scratch: Scratch) -> None:
     view_basis(scratch.rows, view, scratch.basis)
     for start in range(0, degree * LANES, LANES):
         read_columns(harmonics, scratch.numbers, start, scratch.harmonics[start:])
@@ -102,6 +99,32 @@ def _colour(harmonics: np.ndarray, degree: int, view: View, scratch: _Scratch) -
         set_column(scratch.footprints, at.COLOUR + channel, at_least(colour[channel] + 0.5, 0.0))
 
 
+@routine
+def project_range(
+    rows: np.ndarray,
+    harmonics: np.ndarray,
+    degree: int,
+    view: View,
+    start: int,
+    stop: int,
+    out: Projected,
+    scratch: Scratch,
+) -> None:
+    """`out` has room for 16 splats or more, and may have more than there are."""
+    for group in range(start, stop, LANES):
+        first = min(group, len(out.distances) - LANES)  # the last group may overlap the one before
+        for lane in range(LANES):
+            scratch.numbers[lane] = min(first + lane, len(rows) - 1)
+        read_columns(rows, scratch.numbers, 0, scratch.rows)
+        if _shape(scratch.rows, view, first, scratch.footprints, out):
+            _colour(harmonics, degree, view, scratch)
+            for unused in range(at.DEPTH_BY_Y + 1, at.WIDTH):
+                set_column(scratch.footprints, unused, simd.broadcast(0.0, LANES))
+            transpose(scratch.footprints)
+            for lane in range(LANES):
+                set_column(out.footprints, first + lane, column(scratch.footprints, lane))
+
+
 @kernel
 def _project(
     rows: np.ndarray,
@@ -110,44 +133,36 @@ def _project(
     view: View,
     out: Projected,
     counter: np.ndarray,
-    scratch: _Scratch,
+    scratch: Scratch,
 ) -> None:
     while True:
-        start = simd.take_ticket(counter) * _TASK
+        start = simd.take_ticket(counter) * TASK
         if start >= len(rows):
             return
-        for group in range(start, min(start + _TASK, len(rows)), LANES):
-            first = min(group, len(rows) - LANES)  # the last group overlaps the one before
-            for lane in range(LANES):
-                scratch.numbers[lane] = first + lane
-            read_columns(rows, scratch.numbers, 0, scratch.rows)
-            if _shape(scratch.rows, view, first, scratch.footprints, out):
-                _colour(harmonics, degree, view, scratch)
-                for unused in range(at.DEPTH_BY_Y + 1, at.WIDTH):
-                    set_column(scratch.footprints, unused, simd.broadcast(0.0, LANES))
-                transpose(scratch.footprints)
-                for lane in range(LANES):
-                    set_column(out.footprints, first + lane, column(scratch.footprints, lane))
+        stop = min(start + TASK, len(rows))
+        project_range(rows, harmonics, degree, view, start, stop, out, scratch)
+
+
+def room_to_project(count: int, space: Workspace) -> Projected:
+    return Projected(
+        space.empty("footprints", count, at.WIDTH),
+        space.empty("boxes", 4, count, dtype=torch.int32),
+        space.empty("distances", count),
+    )
 
 
 def project(
     rows: Tensor, harmonics: Tensor, degree: int, view: View, space: Workspace
 ) -> Projected:
     count = len(rows)
-    if count < LANES:
-        rows = torch.cat([rows, rows.new_zeros(LANES - count, at.WIDTH)])
-        harmonics = torch.cat([harmonics, harmonics.new_zeros(LANES - count, harmonics.shape[1])])
-        footprints, boxes, distances = project(rows, harmonics, degree, view, space)
-        return Projected(footprints[:count], boxes[:, :count].contiguous(), distances[:count])
-    out = Projected(
-        space.empty("footprints", count, at.WIDTH),
-        space.empty("boxes", 4, count, dtype=torch.int32),
-        space.empty("distances", count),
-    )
+    out = room_to_project(max(count, LANES), space)
     tables = array(rows), array(harmonics)
     arrays = Projected._make(map(array, out))
     on_all_threads(
-        lambda counter: _project(*tables, degree, view, arrays, counter, own_scratch(_new_scratch)),
-        -(-count // _TASK),
+        lambda counter: _project(*tables, degree, view, arrays, counter, own_scratch(new_scratch)),
+        -(-count // TASK),
     )
+    if count < LANES:
+        footprints, boxes, distances = out
+        return Projected(footprints[:count], boxes[:, :count].contiguous(), distances[:count])
     return out

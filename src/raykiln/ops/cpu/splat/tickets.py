@@ -10,6 +10,9 @@ from raykiln.runtime.threads import run_parts, thread_count
 
 T = TypeVar("T")
 
+TASK = 2048
+"""Splats for one ticket."""
+
 _own = threading.local()
 
 

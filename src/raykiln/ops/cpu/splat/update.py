@@ -28,17 +28,14 @@ from raykiln.ops.cpu.splat.columns import (
     transpose,
 )
 from raykiln.ops.cpu.splat.ellipse import Shapes, centres_of, shapes_of, view_basis
-from raykiln.ops.cpu.splat.tickets import on_all_threads, own_scratch
+from raykiln.ops.cpu.splat.tickets import TASK, on_all_threads, own_scratch
 from raykiln.ops.cpu.splat.vectors import clamp, dot, minus, plus, scaled, times
 from raykiln.ops.splat_records import Rates, ScreenGradients, Trainable, View
-
-_TASK = 2048
-"""Splats for one ticket."""
 
 _turned = inline(turned)
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     numbers: np.ndarray
     updates: np.ndarray
     has_momentum: np.ndarray
@@ -52,17 +49,17 @@ class _Scratch(NamedTuple):
     harmonics: np.ndarray
 
 
-def _new_scratch(_size: int) -> _Scratch:
+def new_scratch(_size: int) -> Scratch:
     updates, has_momentum = aligned_zeros(2, LANES)
     has_momentum[: at.BY_HIGHER_COLOUR] = 1
     sums, rows, steps, basis, by_camera = aligned_zeros(5, LANES, LANES)
     numbers = np.zeros(LANES, np.int32)
     harmonics = aligned_zeros(3 * LANES, LANES)
-    return _Scratch(numbers, updates, has_momentum, sums, rows, steps, basis, by_camera, harmonics)
+    return Scratch(numbers, updates, has_momentum, sums, rows, steps, basis, by_camera, harmonics)
 
 
 @routine
-def _adam(moments: np.ndarray, count: int, rates: Rates, scratch: _Scratch) -> None:
+def _adam(moments: np.ndarray, count: int, rates: Rates, scratch: Scratch) -> None:
     """Replace the gradients by Adam's directions, bias corrected by each splat's own count."""
     steps = scratch.steps
     transpose(steps)
@@ -127,7 +124,7 @@ def _descend(
 
 @routine
 def _descend_harmonics(
-    harmonics: np.ndarray, count: int, degree: int, rate: float, scratch: _Scratch
+    harmonics: np.ndarray, count: int, degree: int, rate: float, scratch: Scratch
 ) -> None:
     changes = scratch.harmonics
     step = scaled(columns3(scratch.steps, at.BY_HIGHER_COLOUR), rate / CONSTANT_TERM)
@@ -144,7 +141,7 @@ def _descend_harmonics(
 
 @routine
 def _update_group(
-    splats: Trainable, count: int, degree: int, view: View, rates: Rates, scratch: _Scratch
+    splats: Trainable, count: int, degree: int, view: View, rates: Rates, scratch: Scratch
 ) -> None:
     """Lanes past `count` repeat the first splat with no gradient, and are not written back."""
     for lane in range(count, LANES):
@@ -167,7 +164,7 @@ def _update_group(
 
 
 @inline
-def _enrol(splats: Trainable, splat: int, lane: int, degree: int, scratch: _Scratch) -> None:
+def _enrol(splats: Trainable, splat: int, lane: int, degree: int, scratch: Scratch) -> None:
     """Give a splat a lane, count it as seen, and start loading its rows."""
     scratch.numbers[lane] = splat
     own = splats.statistics[splat]
@@ -183,6 +180,39 @@ def _enrol(splats: Trainable, splat: int, lane: int, degree: int, scratch: _Scra
         simd.prefetch(splats.harmonics, splat * splats.harmonics.shape[1] + start)
 
 
+@routine
+def update_task(
+    splats: Trainable,
+    degree: int,
+    view: View,
+    gradients: ScreenGradients,
+    rates: Rates,
+    task: int,
+    by_camera: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    """Update one task's splats, and fill its row of `by_camera`."""
+    zero = simd.broadcast(0.0, LANES)
+    for number in range(by_camera.shape[1]):
+        set_column(scratch.by_camera, number, zero)
+    count = 0
+    for splat in range(task * TASK, min((task + 1) * TASK, len(splats.rows))):
+        sums = zero
+        for slot in range(read(gradients.offsets, splat), read(gradients.offsets, splat + 1)):
+            sums += column(gradients.parts, slot)
+        set_column(scratch.sums, count, sums)
+        if simd.mask_bits(sums > 0.0) >> at.SUM_WEIGHT & 1:
+            _enrol(splats, splat, count, degree, scratch)
+            count += 1
+            if count == LANES:
+                _update_group(splats, count, degree, view, rates, scratch)
+                count = 0
+    if count:
+        _update_group(splats, count, degree, view, rates, scratch)
+    for number in range(by_camera.shape[1]):
+        by_camera[task, number] = simd.total(column(scratch.by_camera, number))
+
+
 @kernel
 def _update(
     splats: Trainable,
@@ -192,31 +222,13 @@ def _update(
     rates: Rates,
     by_camera: np.ndarray,
     counter: np.ndarray,
-    scratch: _Scratch,
+    scratch: Scratch,
 ) -> None:
-    zero = simd.broadcast(0.0, LANES)
     while True:
         task = simd.take_ticket(counter)
         if task >= len(by_camera):
             return
-        for number in range(by_camera.shape[1]):
-            set_column(scratch.by_camera, number, zero)
-        count = 0
-        for splat in range(task * _TASK, min((task + 1) * _TASK, len(splats.rows))):
-            sums = zero
-            for slot in range(read(gradients.offsets, splat), read(gradients.offsets, splat + 1)):
-                sums += column(gradients.parts, slot)
-            set_column(scratch.sums, count, sums)
-            if simd.mask_bits(sums > 0.0) >> at.SUM_WEIGHT & 1:
-                _enrol(splats, splat, count, degree, scratch)
-                count += 1
-                if count == LANES:
-                    _update_group(splats, count, degree, view, rates, scratch)
-                    count = 0
-        if count:
-            _update_group(splats, count, degree, view, rates, scratch)
-        for number in range(by_camera.shape[1]):
-            by_camera[task, number] = simd.total(column(scratch.by_camera, number))
+        update_task(splats, degree, view, gradients, rates, task, by_camera, scratch)
 
 
 def update(
@@ -225,10 +237,10 @@ def update(
     tables = Trainable._make(map(array, splats))
     sums = ScreenGradients._make(map(array, gradients))
     rates = Rates._make(map(float, rates))
-    by_camera = np.empty((-(-len(splats.rows) // _TASK), 7), np.float32)
+    by_camera = np.empty((-(-len(splats.rows) // TASK), 7), np.float32)
 
     def work(counter: np.ndarray) -> None:
-        _update(tables, degree, view, sums, rates, by_camera, counter, own_scratch(_new_scratch))
+        _update(tables, degree, view, sums, rates, by_camera, counter, own_scratch(new_scratch))
 
     on_all_threads(work, len(by_camera))
     return torch.from_numpy(by_camera.sum(0))
