@@ -149,10 +149,13 @@ def test_a_nan_never_reaches_a_file(yard_scene, yard_run, tmp_path, monkeypatch)
     run = shutil.copytree(yard_run, tmp_path / "run")
     good = RunFolder(run).checkpoint.read_bytes()
 
-    def spoil(method, *_):
-        method.model.group.values["rows"][7, 0] = torch.nan
+    end_round = SplatMethod.end_round
 
-    monkeypatch.setattr(SplatMethod, "apply_gradients", spoil)
+    def spoil(method):
+        method.model.group.values["rows"][7, 0] = torch.nan
+        return end_round(method)
+
+    monkeypatch.setattr(SplatMethod, "end_round", spoil)
     with pytest.raises(RaykilnError, match="finite"):
         raykiln.train(yard_scene, run, steps=STEPS + 2, device="cpu")
     assert RunFolder(run).checkpoint.read_bytes() == good

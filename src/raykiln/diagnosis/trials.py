@@ -183,7 +183,11 @@ def _splats(on: Compute, cameras: int = 1) -> Sequence[Tensor]:
     picture = splat.rasterise(projected, bins, view, 0.01, space, on.backend)
     fit = splat.fit(projected, bins, view, 0.01, target, space, on.backend)
     rates = at.Rates(0.3, 0.02, 0.03, 0.04, 0.08, 0.03, 0.003, 0.0, 2.0, 0.9, 0.99)
-    by_camera = splat.update(splats, 3, view, fit.gradients, rates, on.backend)
+    if on.backend == "cpu":  # the kernel that a CPU trains with
+        step = at.Step(view, target, at.Lattice(1, 0, 0), rates)
+        [by_camera] = splat.take_cpu_steps(splats, 3, [step], 0.01, space)[1]
+    else:
+        by_camera = splat.update(splats, 3, view, fit.gradients, rates, on.backend)
     return [picture[..., :4], picture[..., 4], fit.totals, by_camera, *splats]
 
 

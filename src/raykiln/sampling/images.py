@@ -58,6 +58,10 @@ class ImageSampler:
     def is_resident(self) -> bool:
         return self._window == len(self._order)
 
+    def swaps_at(self, step: int) -> bool:
+        """Whether the step's window is not that of the step before."""
+        return not self.is_resident and step % self._steps_per_swap == 0
+
     def load(self, step: int) -> list[int]:
         """Bring the photos of a step's window into memory. Gives their numbers."""
         first = 0 if self.is_resident else step // self._steps_per_swap

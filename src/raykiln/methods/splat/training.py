@@ -222,8 +222,12 @@ class QueuedSplatMethod(SplatMethod):
     def apply_gradients(self, gradients: Any, step: int, fraction: float) -> None:
         [view], [lattice], target = gradients
         self._queue.append(Step(view, target, lattice, self._recipe.rates_at(fraction)))
+        if self._sampler.swaps_at(step):  # or the queue would keep the photo that leaves
+            self._take_queued()
 
     def _take_queued(self) -> None:
+        if not self._queue:
+            return
         steps, self._queue = self._queue, []
         totals, by_camera = self.model.rasteriser.take_cpu_steps(
             self._tables(), self._stage.degree, steps
