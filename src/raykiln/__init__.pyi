@@ -330,6 +330,7 @@ def train(
     antialias: bool = False,
     appearance: bool = False,
     sh_degree: int | None = None,
+    sg_lobes: int | None = None,
     nerf_width: int = 256,
     nerf_depth: int = 8,
     nerf_head: Literal["sh", "view"] = "sh",

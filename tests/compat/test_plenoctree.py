@@ -101,6 +101,16 @@ def test_a_tree_of_plenoctrees_own_is_scored_in_ndc(report_of):
     assert report["psnr"] > 50
 
 
+@pytest.mark.parametrize(("flag", "model"), [("", "nerf-sh"), ("--fast", "ngp-sh")])
+def test_the_config_of_spherical_gaussians_is_honoured(flag, model, report_of):
+    Path("sg.yaml").write_text(Path("blender.yaml").read_text().replace("sh_deg: 3", "sg_dim: 25"))
+    flags = f"--config sg --train_dir run --data_dir data {flag} --dry-run"
+    train, bake = (report_of(f"plenoctree {name} {flags}") for name in ("train", "extraction"))
+    assert f"--model {model}" in train["commands"][0] and "--sg-lobes 25" in train["commands"][0]
+    for report in train, bake:
+        assert "sg_dim" in report["honoured"] and "--sh-degree" not in report["commands"][0]
+
+
 def test_flags_are_spelt_as_abseil_allows():
     words = "--eval=False -S 4 -autoscale --nobbox_cube --center -1e-3 --train-dir=a=b --fast x"
     flags = {"eval": "False", "samples_per_cell": "4", "autoscale": "true", "bbox_cube": "false"}
@@ -135,7 +145,8 @@ def test_compression_keeps_what_exists(report_of):
         ("train --train_dir --data_dir data", "--train_dir needs a value"),
         ("train --config gone", "no config file at gone.yaml"),
         ("train --config typo.yaml", "typo.yaml: sh_degr is unknown (is it sh_deg?)"),
-        ("train --sg_dim 25", "Spherical Gaussians"),
+        ("train --sg_dim 25", "use_viewdirs to be false"),
+        (f"train {SHARED} --sg_dim 25", "sh_deg to be unset"),
         ("train --dataset llff", "Add --fast"),
         ("train --max_steps 1.5", "max_steps takes a whole number"),
         ("train --use_viewdirs false", "false follows no flag"),

@@ -21,10 +21,12 @@ import raykiln
 from raykiln.demo_scene import write_demo_scene
 from raykiln.images import write_image
 from raykiln.methods.ngp.defaults import choose_recipe
+from raykiln.octree.npz import save_octree
 from raykiln.runs.checkpoint import write_checkpoint
 from raykiln.runs.folder import RunFolder
 from tests.fewshot.sets import SMALL as FEWSHOT_SETTINGS
 from tests.scenes import write_room_scene
+from tests.trees import ball_tree, in_ndc
 
 SCENE = {"size": 64, "train_views": 24, "val_views": 2, "test_views": 3}
 CAMERA = raykiln.Camera.looking_at((3, -2.4, 1.8), (0, 0, 0), size=(64, 48))
@@ -32,25 +34,27 @@ STEPS = 400
 FEWSHOT_STEPS = 24
 
 _SMALL = {"batch_samples": 4096, "log2_entries": 8}
+_SMALL_MLP = {
+    "model": "nerf-sh",
+    "learning_rate": 0.005,
+    "nerf_width": 24,
+    "nerf_depth": 6,
+    "nerf_rays": 96,
+    "nerf_coarse_samples": 12,
+    "nerf_fine_samples": 12,
+    "nerf_sparsity_points": 64,
+}
 RUNS = {
     "run": {"batch_samples": 8192, "log2_entries": 10},
     "unbounded": {**_SMALL, "appearance": True},
     "ngp-sh": {**_SMALL, "model": "ngp-sh", "sh_degree": 1},
-    "nerf-sh": {
-        "model": "nerf-sh",
-        "sh_degree": 1,
-        "learning_rate": 0.005,
-        "nerf_width": 24,
-        "nerf_depth": 6,
-        "nerf_rays": 96,
-        "nerf_coarse_samples": 12,
-        "nerf_fine_samples": 12,
-        "nerf_sparsity_points": 64,
-    },
+    "nerf-sh": {**_SMALL_MLP, "sh_degree": 1},
+    "ngp-sg": {**_SMALL, "model": "ngp-sh", "sg_lobes": 4},
+    "nerf-sg": {**_SMALL_MLP, "sg_lobes": 4},
     "own-field": {"batch_samples": 4096},
     "splat": {"model": "splat", "sh_degree": 1, "max_splats": 500},
 }
-TREES = "plain.npz", "compressed.npz", "panorama.npz"
+TREES = "plain.npz", "compressed.npz", "panorama.npz", "ndc.npz"
 LEARNERS = "protonet", "trident"
 IN_THE_ROOM = "unbounded", "panorama.npz"
 
@@ -120,6 +124,9 @@ def _make_run(out, data, scratch):
 def _make_tree(out):
     if out.name == "compressed.npz":
         raykiln.compress(out.with_name("plain.npz"), out)
+    elif out.name == "ndc.npz":
+        with out.open("wb") as file:
+            save_octree(file, in_ndc(ball_tree("SH4", levels=3)))
     else:
         run = out.with_name("unbounded" if out.name in IN_THE_ROOM else "run")
         raykiln.bake(run, out, resolution=16 if out.name in IN_THE_ROOM else 32, sh_degree=1)

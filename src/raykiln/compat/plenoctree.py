@@ -86,7 +86,8 @@ def _train(job: _Job) -> list[Call]:
         raise keys.refuse("dataset", "The MLP needs an isolated subject. Add --fast.")
     sees_direction = keys.take("use_viewdirs")
     keys.pass_over("with use_viewdirs, only extraction uses it", "sh_deg")
-    degree = None if sees_direction else max(keys.take("sh_deg"), 0)
+    lobes = _lobes(keys)
+    degree = None if sees_direction or lobes else max(keys.take("sh_deg"), 0)
 
     budget = own.budget
     if own.fast:
@@ -97,10 +98,19 @@ def _train(job: _Job) -> list[Call]:
         model = _network(keys, sees_direction)
         keys.pass_over("--seconds or --steps replaces it", "max_steps")
         budget = budget or {"steps": keys.take("max_steps")}
-    options = {**reading, "downscale": keys.take("factor") or None, **model, "sh_degree": degree}
+    options = {**reading, "downscale": keys.take("factor") or None, **model}
+    options |= {"sh_degree": degree, "sg_lobes": lobes}
     data = keys.require("data_dir")
     run = keys.require("train_dir")
     return [job.call("train", data, run, **options, **budget)]
+
+
+def _lobes(keys: Keys) -> int | None:
+    if (count := keys.take("sg_dim")) <= 0:
+        return None
+    if keys.take("use_viewdirs") or keys.take("sh_deg") >= 0:
+        raise keys.refuse("sg_dim", "It needs use_viewdirs to be false, and sh_deg to be unset.")
+    return count
 
 
 def _network(keys: Keys, sees_direction: bool) -> dict[str, Any]:
@@ -160,6 +170,7 @@ def _gen_mesh(job: _Job) -> list[Call]:
 def _extraction(job: _Job) -> list[Call]:
     keys = job.keys
     tree = keys.take("output")
+    _lobes(keys)  # a tree keeps the lobes of its run
     by_weight = keys.take("masking_mode") == "weight"
     options = {
         "resolution": 2 ** int(keys.take("init_grid_depth") + 1),

@@ -25,7 +25,7 @@ _SHARED = {
     "model": only("nerf"),
     "use_viewdirs": Key(truth, True),
     "sh_deg": Key(whole, -1),
-    "sg_dim": only(-1, why="Spherical Gaussians can be viewed, but not trained."),
+    "sg_dim": Key(whole, -1, true_here=(-1,)),
     "net_depth": Key(whole),
     "net_width": Key(whole),
     "net_depth_condition": only(1),

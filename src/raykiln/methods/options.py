@@ -20,7 +20,7 @@ from raykiln.settings.values import (
 )
 from raykiln.settings.view import ServerSettings
 
-_REFUSED_ELSEWHERE = ("appearance", "sh_degree")
+_REFUSED_ELSEWHERE = ("appearance", "sh_degree", "sg_lobes")
 """With a method that does not take them, these are an error. Other flags are only a warning."""
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from raykiln.errors import RaykilnError
 from raykiln.settings.values import require_choices, require_range
 
 
@@ -32,6 +33,18 @@ class HarmonicsSettings(MethodSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range(self, "sh_degree", 0, 4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BasisSettings(HarmonicsSettings):
+    sg_lobes: int | None = None
+    """Use this many spherical Gaussians, 1 to 25, in place of spherical harmonics."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range(self, "sg_lobes", 1, 25)
+        if self.sg_lobes and self.sh_degree is not None:
+            raise RaykilnError("--sg-lobes and --sh-degree each choose the basis. Give only one.")
 
 
 @dataclass(frozen=True, kw_only=True)

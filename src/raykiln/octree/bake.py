@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,6 +28,7 @@ from raykiln.octree.visibility import camera_groups, pixels_across
 from raykiln.octree.voxels import build_cells
 from raykiln.protocols import Volume
 from raykiln.settings.bake import BakeSettings
+from raykiln.volume.lobes import Lobes
 
 _DEFAULT_DEGREE = 2
 _DEFAULT_LEVELS = 9
@@ -107,10 +107,10 @@ def _levels(model: Volume, box: Bounds, settings: BakeSettings, ndc: Ndc | None 
 
 def _lobes(source: Source, settings: BakeSettings) -> Tensor | None:
     """(terms, 4), if the tree is to keep the field's own spherical Gaussians."""
-    field: Any = source.model.field
-    if settings.sh_degree is not None or not hasattr(field, "sg"):
+    own = getattr(source.model.field, "lobes", None)
+    if settings.sh_degree is not None or not isinstance(own, Lobes):
         return None
-    sharpness, axes = field.lobes.rows().cpu().split([1, 3], dim=1)
+    sharpness, axes = own.rows().cpu().split([1, 3], dim=1)
     return torch.cat([sharpness, source.turned(axes)], dim=1)
 
 

@@ -53,7 +53,7 @@ def fill(
         sigma = sigma.view(samples, -1).nan_to_num().clamp(1e-20, HALF_MAX)
         weights = _front_to_back(sigma, voxels.side[2]) if source.ndc else sigma
         if gaussians:
-            fitted = _mean_by(weights, field.sg(features))
+            fitted = _mean_by(weights, field.sg(features)) * terms  # svox divides by this
         elif hasattr(field, "sh"):
             own = _mean_by(weights, field.sh(features))
             fitted = pad(own, (0, terms - own.shape[-1]))

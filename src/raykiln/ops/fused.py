@@ -54,10 +54,14 @@ class FusedField:
     """Density is this × exp(the trunk's first output) / reach."""
     widest_footprint: float = 0.0
     """In the unit cube. At 0 the rays' footprints are ignored: see `ops.footprints`."""
+    lobes: Tensor | None = None
+    """(terms, 4): spherical Gaussians, which an SH head then uses in place of harmonics."""
 
     def __post_init__(self) -> None:
         check("table", self.table, (self.layout.entries, FEATURES))
         check("codes", self.codes, (None, None))
+        if self.lobes is not None:
+            check("lobes", self.lobes, (self.terms, 4))
         check_network("trunk", self.trunk, self.trunk_widths)
         inputs = self.trunk_widths[0]
         outputs = self.trunk_widths[-1]

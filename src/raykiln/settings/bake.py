@@ -14,7 +14,7 @@ class BakeSettings(BoxSettings, ComputeSettings):
     resolution: int | None = None
     """Voxels along each side: a power of two up to 1024. By default 512; less for small photos."""
     sh_degree: int | None = None
-    """Of the colours, 0 to 4. By default the field's own, or else 2, which is 9 terms."""
+    """Of the colours, 0 to 4. By default the field's own harmonics or Gaussians, or else 2."""
     box: tuple[float, float, float, float, float, float] | None = None
     """XMIN YMIN ZMIN XMAX YMAX ZMAX, in world coordinates. By default it fits the subject."""
     keep: Literal["weight", "density"] = "weight"

@@ -22,6 +22,8 @@ class FieldShape:
     """Density in local space before any training."""
     widest_footprint: float = 0.0
     """The widest pixel that anti-aliasing is trained on, in the unit cube. 0 turns it off."""
+    sg_lobes: int | None = None
+    """Spherical Gaussians, in place of a colour network or harmonics."""
 
 
 @dataclass(frozen=True)

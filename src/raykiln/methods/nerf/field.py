@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.harmonics import sh_colour, term_count
 from raykiln.volume.field import Field
+from raykiln.volume.lobes import Lobes
 
 BOX_RADIUS = 1.5
 """The network sees every scene at the size of those for which its frequencies were chosen."""
@@ -62,6 +63,20 @@ class NerfShField(NerfTrunk):
 
     def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:
         return sh_colour(self.sh(features), directions)
+
+
+class NerfSgField(NerfTrunk):
+    """Its features are the weights of spherical Gaussians, whose lobes are learnt with it."""
+
+    def __init__(self, bounds: Bounds, width: int, depth: int, lobes: int) -> None:
+        super().__init__(bounds, width, depth, 3 * lobes)
+        self.lobes = Lobes(lobes, learnt=True)
+
+    def sg(self, features: Tensor) -> Tensor:
+        return features.unflatten(1, (3, -1))
+
+    def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:
+        return self.lobes.colour(self.sg(features), directions)
 
 
 class NerfViewField(NerfTrunk):

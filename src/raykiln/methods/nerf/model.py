@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from raykiln.errors import RaykilnError
 from raykiln.geometry.bounds import cross_box
 from raykiln.geometry.camera import Rays
-from raykiln.methods.nerf.field import BOX_RADIUS, NerfShField, NerfViewField
+from raykiln.methods.nerf.field import BOX_RADIUS, NerfSgField, NerfShField, NerfViewField
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.ops.fused import Batch
 from raykiln.protocols import SceneInfo, Traced
@@ -52,13 +52,16 @@ class NerfModel(TrainableModel):
 
         def new_field() -> Field:
             bounds = scene_info.bounds
+            if lobes := settings.sg_lobes:
+                return NerfSgField(bounds, settings.nerf_width, settings.nerf_depth, lobes)
             if settings.nerf_head == "sh":
                 return NerfShField(bounds, settings.nerf_width, settings.nerf_depth, degree)
             return NerfViewField(bounds, settings.nerf_width, settings.nerf_depth)
 
         super().__init__(new_field(), scene_info, compute)
         self.coarse = new_field()
-        self.settings = dataclasses.replace(settings, sh_degree=degree, learning_rate=rate)
+        stored_degree = None if settings.sg_lobes else degree
+        self.settings = dataclasses.replace(settings, sh_degree=stored_degree, learning_rate=rate)
         """With the defaults filled in, since a run stores them."""
         self._rate = rate
         self.to(compute.device)

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from raykiln.methods.settings import HarmonicsSettings, RateSettings
+from raykiln.errors import RaykilnError
+from raykiln.methods.settings import BasisSettings, RateSettings
 from raykiln.settings.values import require_choices, require_range
 
 
 @dataclass(frozen=True, kw_only=True)
-class NerfSettings(RateSettings, HarmonicsSettings):
+class NerfSettings(RateSettings, BasisSettings):
     nerf_width: int = 256
     """Units in each layer of the two networks."""
     nerf_depth: int = 8
     """Layers in each network."""
     nerf_head: Literal["sh", "view"] = "sh"
-    """Colour from spherical harmonics, or from NeRF's layer that sees the direction."""
+    """Colour from harmonics or Gaussians, or from NeRF's layer that sees the direction."""
     nerf_rays: int = 1024
     """Rays in a step."""
     nerf_coarse_samples: int = 64
@@ -37,6 +38,8 @@ class NerfSettings(RateSettings, HarmonicsSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choices(self)
+        if self.sg_lobes and self.nerf_head == "view":
+            raise RaykilnError("--nerf-head view has no basis, so it cannot take --sg-lobes.")
         require_range(self, "nerf_width", 2, 4096)
         require_range(self, "nerf_depth", 1, 64)
         require_range(self, "nerf_rays", 1, 2**20)

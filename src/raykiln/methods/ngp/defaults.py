@@ -77,7 +77,8 @@ def _field_shape(
     if isinstance(settings, GridSettings) and settings.log2_entries:
         log2_entries = settings.log2_entries
     sh_degree = None
-    if isinstance(settings, NgpShSettings):
+    sg_lobes = settings.sg_lobes if isinstance(settings, NgpShSettings) else None
+    if isinstance(settings, NgpShSettings) and not sg_lobes:
         sh_degree = _DEFAULT_SH_DEGREE if settings.sh_degree is None else settings.sh_degree
     return FieldShape(
         levels=8,
@@ -89,6 +90,7 @@ def _field_shape(
         # A second layer nearly doubles the networks' cost, and pays only in a longer run.
         head_layers=1 if scale < 0.7 else 2,
         sh_degree=sh_degree,
+        sg_lobes=sg_lobes,
         appearance=isinstance(settings, NgpSettings) and settings.appearance,
         # Rays cross a lot of empty space before an unbounded scene's subject: start it clearer.
         density_scale=1.0 if bounds.unbounded else 2.0,

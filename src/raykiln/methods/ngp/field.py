@@ -1,5 +1,7 @@
 """Instant-NGP's field: a hash grid, a trunk network for density, and a head for colour."""
 
+import dataclasses
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,7 @@ from raykiln.ops.mlp import layers, mlp, weight_count
 from raykiln.runtime.devices import Compute
 from raykiln.runtime.memory import table_zeros
 from raykiln.volume.field import Field
+from raykiln.volume.lobes import Lobes
 from raykiln.volume.recipe import FieldShape
 
 CODE_WIDTH = 16
@@ -38,13 +41,13 @@ class GridField(Field):
         self.layout = GridLayout(shape.levels, shape.log2_entries, shape.coarsest, shape.finest)
         code = CODE_WIDTH if shape.appearance else 0
         self.head_widths: tuple[int, ...] = ()
-        if shape.sh_degree is None:
+        if shape.sh_degree is None and not shape.sg_lobes:
             self.terms = HEAD_TERMS
             outputs = HEAD_FEATURES
             hidden = [shape.hidden] * shape.head_layers
             self.head_widths = (HEAD_FEATURES + HEAD_TERMS + code, *hidden, 16)
         else:
-            self.terms = term_count(shape.sh_degree)
+            self.terms = shape.sg_lobes or term_count(shape.sh_degree or 0)
             outputs = -(-(1 + 3 * self.terms) // 16) * 16
         self.trunk_widths = (self.layout.width, *[shape.hidden] * shape.trunk_layers, outputs)
         table = table_zeros((self.layout.entries, FEATURES), compute.device)
@@ -91,3 +94,27 @@ class GridShField(GridField):
 
     def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:
         return sh_colour(self.sh(features), directions)
+
+
+class GridSgField(GridField):
+    """As with harmonics, but the trunk gives the weights of evenly spread spherical Gaussians."""
+
+    def __init__(self, shape: FieldShape, bounds: Bounds, frames: int, compute: Compute) -> None:
+        super().__init__(shape, bounds, frames, compute)
+        self.lobes = Lobes(self.terms, learnt=False).to(compute.device)
+
+    def sg(self, features: Tensor) -> Tensor:
+        return features[:, 1 : 1 + 3 * self.terms].unflatten(1, (3, self.terms))
+
+    def colour(self, features: Tensor, directions: Tensor, frame: Tensor | None) -> Tensor:
+        return self.lobes.colour(self.sg(features), directions)
+
+    def fused(self) -> FusedField:
+        return dataclasses.replace(super().fused(), lobes=self.lobes.rows())
+
+
+def new_field(shape: FieldShape, bounds: Bounds, frames: int, compute: Compute) -> GridField:
+    if shape.sg_lobes:
+        return GridSgField(shape, bounds, frames, compute)
+    kind = GridField if shape.sh_degree is None else GridShField
+    return kind(shape, bounds, frames, compute)

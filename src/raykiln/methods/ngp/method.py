@@ -8,7 +8,7 @@ from torch import Tensor
 from raykiln.geometry.bounds import SHELL
 from raykiln.methods.job import Job
 from raykiln.methods.ngp.defaults import antialiases, budget_scale, choose_recipe
-from raykiln.methods.ngp.field import CODE_WIDTH, GridField, GridShField
+from raykiln.methods.ngp.field import CODE_WIDTH, new_field
 from raykiln.methods.ngp.model import GridModel
 from raykiln.methods.ngp.settings import MarchedSettings
 from raykiln.ops.fused import HEAD_FEATURES, HEAD_TERMS, MAX_LOG_DENSITY
@@ -98,7 +98,6 @@ def _model(
 ) -> MarchedModel:
     if field is not None:
         return MarchedModel(field, recipe, cells, scene_info, compute)
-    field_class = GridField if recipe.field.sh_degree is None else GridShField
-    field = field_class(recipe.field, scene_info.bounds, len(scene_info.cameras), compute)
+    field = new_field(recipe.field, scene_info.bounds, len(scene_info.cameras), compute)
     model_class = GridModel if fused and compute.backend != "reference" else MarchedModel
     return model_class(field, recipe, cells, scene_info, compute)

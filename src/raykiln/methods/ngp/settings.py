@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from raykiln.methods.settings import HarmonicsSettings, RateSettings, RefineSettings
+from raykiln.methods.settings import BasisSettings, RateSettings, RefineSettings
 from raykiln.settings.values import require_range
 
 
@@ -36,5 +36,5 @@ class NgpSettings(GridSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NgpShSettings(GridSettings, HarmonicsSettings):
+class NgpShSettings(GridSettings, BasisSettings):
     pass

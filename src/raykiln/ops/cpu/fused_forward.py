@@ -165,7 +165,7 @@ def trace_packet(
         ray.weighted_steps = 0
         store(packet.colours, number * RGBA, simd.broadcast(0.0, RGBA))
         if find_pending(ray, grid):
-            set_basis(ray, field.terms, packet.basis[number])
+            set_basis(ray, field.terms, field.lobes, packet.basis[number])
             packet.live[live] = number
             live += 1
     found = 0

@@ -1,4 +1,4 @@
-"""The two colour heads of the fast path: a second network, or spherical harmonics."""
+"""The two colour heads of the fast path: a second network, or a basis of directions."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from raykiln.geometry.harmonics import harmonics
 from raykiln.ops.cpu import simd
 from raykiln.ops.cpu.jit import inline, routine
+from raykiln.ops.cpu.maths import exp
 from raykiln.ops.cpu.mlp import copy
 from raykiln.ops.cpu.packet import BASIS, RGBA, FieldArrays, Packet
 from raykiln.ops.cpu.simd import LANES, load, read, store
@@ -17,8 +18,22 @@ CODE_START = HEAD_FEATURES + HEAD_TERMS
 _harmonics = inline(harmonics)
 
 
+@inline
+def _set_gaussians(ray: Any, terms: int, lobes: np.ndarray, basis: np.ndarray) -> None:
+    for at in range(0, terms, LANES):
+        cosine = load(lobes, BASIS + at, LANES) * ray.dx
+        cosine += load(lobes, 2 * BASIS + at, LANES) * ray.dy
+        cosine += load(lobes, 3 * BASIS + at, LANES) * ray.dz
+        store(basis, at, exp(load(lobes, at, LANES) * (cosine - 1.0)))
+    for term in range(terms, BASIS):
+        basis[term] = 0
+
+
 @routine
-def set_basis(ray: Any, terms: int, basis: np.ndarray) -> None:
+def set_basis(ray: Any, terms: int, lobes: np.ndarray, basis: np.ndarray) -> None:
+    if len(lobes):
+        _set_gaussians(ray, terms, lobes, basis)
+        return
     values = _harmonics(np.float64(ray.dx), np.float64(ray.dy), np.float64(ray.dz))
     for term in range(len(values)):
         basis[term] = values[term] if term < terms else 0.0

@@ -61,6 +61,8 @@ class FieldArrays(NamedTuple):
     head: Network
     """Has no layers for an SH head."""
     terms: int
+    lobes: np.ndarray
+    """(4, BASIS): the spherical Gaussians, each a column; or (0, BASIS) for harmonics."""
     codes: np.ndarray
     density_scale: np.float32
     widest_footprint: np.float32
@@ -116,12 +118,20 @@ def new_worker(field: FusedField, codes: torch.Tensor) -> Worker:
         trunk=new_network(field.trunk, field.trunk_widths),
         head=new_network(field.head, field.head_widths),
         terms=field.terms,
+        lobes=_lobe_columns(field.lobes),
         codes=array(codes),
         density_scale=np.float32(field.density_scale),
         widest_footprint=np.float32(field.widest_footprint),
         fade_widths=array(fade_widths(field.layout, field.table.device)),
     )
     return Worker(arrays, _new_packet(field.layout.width), _new_chunk())
+
+
+def _lobe_columns(lobes: torch.Tensor | None) -> np.ndarray:
+    columns = np.zeros((0 if lobes is None else 4, BASIS), np.float32)
+    if lobes is not None:
+        columns[:, : len(lobes)] = array(lobes).T
+    return columns
 
 
 def _aligned_zeros(*shape: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from raykiln.geometry.camera import Rays
+from raykiln.geometry.lobes import lobe_basis
 from raykiln.ops.adam import SampleGradients
 from raykiln.ops.cuda import mlp
 from raykiln.ops.cuda.fused_backward import Results, backward_kernel
@@ -143,6 +144,8 @@ class FastPath:
             DESIGN=self._design,
             ITEMS=_PREPARED_ITEMS,
         )
+        if field.lobes is not None:
+            networks.views.copy_(lobe_basis(field.lobes, directions))
         return networks
 
     def _buffers(self, capacity: int, fades: bool) -> tuple[Tensor, Record, Results]:

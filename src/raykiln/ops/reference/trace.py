@@ -8,6 +8,7 @@ from torch import Tensor
 
 from raykiln.geometry.bounds import cross_box
 from raykiln.geometry.harmonics import sh_basis
+from raykiln.geometry.lobes import lobe_basis
 from raykiln.ops.trace import TraceTree, unpack_colour
 
 
@@ -31,7 +32,7 @@ def basis(lobes: Tensor, directions: Tensor) -> Tensor:
     if width == 0:
         return sh_basis(directions, terms)
     if width == 4:
-        return torch.exp(lobes[:, 0] * (directions @ lobes[:, 1:].T - 1)) / terms
+        return lobe_basis(lobes, directions) / terms
     x, y, z = (directions @ axes.T for axes in lobes[:, 2:].split(3, dim=1))
     return z * torch.exp(-lobes[:, 0] * x * x - lobes[:, 1] * y * y) / terms
 
