@@ -37,7 +37,8 @@ def measure(run, folder, tune_seconds, max_size, split):
     row("  against the field", tree["psnr"] - field["psnr"], "dB", -2 if unbounded else -1)
     row("  frames a second", 1 / tree["seconds_per_frame"], "fps", None if unbounded else 10)
     row("  against the field", field["seconds_per_frame"] / tree["seconds_per_frame"], "times", 4)
-    stage("compress", tuned, "--out", small, "--max-size", max_size, least_psnr=30.5)
+    scores = stage("compress", tuned, "--out", small, "--max-size", max_size, least_psnr=30.5)
+    row("  lost", tree["psnr"] - scores["psnr"], "dB", at_most=None if unbounded else 0.5)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,11 @@ from raykiln.api.verbs import verb
 from raykiln.data.scene import Scene
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.protocol import score_views
-from raykiln.octree.compress import compress_tree, leaf_importance
+from raykiln.octree.compress import compress_tree
+from raykiln.octree.deflate import depth_first
 from raykiln.octree.npz import write_beside
 from raykiln.octree.renderer import OctreeRenderer
+from raykiln.octree.sight import find_sight
 from raykiln.octree.size_limit import compress_to_fit
 from raykiln.protocols import WHITE, Renderer, SceneInfo
 from raykiln.runs.files import write_bytes
@@ -41,22 +43,22 @@ def compress(
     settings = CompressSettings(**options)
     started = time.perf_counter()
     compute = choose_compute(settings.device, settings.backend)
-    octree = open_tree(tree)
+    octree = depth_first(open_tree(tree))
     out = output_path(out)
     scene = _scene_at_hand(octree.scene_info, data)
     cameras = (
         [frame.camera for frame in scene.split("train")] if scene else octree.scene_info.cameras
     )
     renderer = OctreeRenderer(octree, compute)
-    importance = leaf_importance(octree, renderer, cameras)
-    if not importance.any():
+    sight = find_sight(octree, renderer, cameras)
+    if not sight.peaks.any():
         raise RaykilnError(f"No training view sees {tree}. Is the data set of that scene?")
     before = _score(renderer, scene) if scene else None
     del renderer
     if settings.max_size is None:
-        small = compress_tree(octree, importance, settings.coarseness or DEFAULT_COARSENESS)
+        small = compress_tree(octree, sight, settings.coarseness or DEFAULT_COARSENESS)
     else:
-        small = compress_to_fit(octree, importance, parse_size(settings.max_size, "max_size"))
+        small = compress_to_fit(octree, sight, parse_size(settings.max_size, "max_size"))
     write_bytes(out, small.file)
     write_beside(out, small.tree)
     after = _score(OctreeRenderer(small.tree, compute), scene) if scene else None

@@ -2,29 +2,24 @@
 
 import dataclasses
 import io
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
 
-from raykiln.geometry.camera import Camera
 from raykiln.octree.npz import save_octree
-from raykiln.octree.quantise import quantise_term, round_density
-from raykiln.octree.renderer import OctreeRenderer
-from raykiln.octree.tree import HALF_MAX, Codebook, Octree, node_levels
-from raykiln.octree.visibility import camera_groups, peak_weights
-from raykiln.runtime.progress import track
-from raykiln.runtime.threads import run_parts
+from raykiln.octree.quantise import quantise_colours, round_density
+from raykiln.octree.sight import Sight
+from raykiln.octree.tree import HALF_MAX, Octree
 
-# At a coarseness of 1: the least importance that is kept; and, for a leaf of importance 1, the
-# spacing of its coefficients, and that of its density in octaves.
-_PRUNE = 0.0025
-_COLOUR_SPACING = 0.02
-_DENSITY_SPACING = 0.01
+# At a coarseness of 1: the least peak weight that is kept, the error in colour that a bit must
+# save, and the spacing in octaves of the densities of leaves whose weight is 1.
+_PRUNE = 2e-4
+_ERROR_PER_BIT = 2e-7
+_DENSITY_SPACING = 0.007
 _MOST_OCTAVES = 1.0
+_PRUNE_POWER = 1.3
+"""Holes look worse than rough colours, so few leaves go until the colours have little to give."""
 
 
 @dataclass(frozen=True)
@@ -39,41 +34,16 @@ class Compressed:
         return stream.getvalue()
 
 
-def leaf_importance(tree: Octree, renderer: OctreeRenderer, cameras: Sequence[Camera]) -> Tensor:
-    """(L,): the root mean square, over the sides that cameras stand on, of a leaf's peak weight.
-
-    With no cameras, a leaf is taken to be as important as it is opaque.
-    """
-    if not cameras:
-        return -torch.expm1(-tree.density.clamp_min(0) * _leaf_sides(tree)) / 2
-    groups = camera_groups(cameras, tree.box)
-    views = peak_weights(renderer.tensors, groups, renderer.compute)
-    squares = torch.zeros_like(renderer.tensors.density)
-    for peaks in track(views, "Weighing the leaves", len(groups)):
-        squares.addcmul_(peaks, peaks)
-    return (squares / len(groups)).sqrt().cpu()
-
-
-def _leaf_sides(tree: Octree) -> Tensor:
-    sides = torch.zeros(tree.leaf_count)
-    for depth, nodes in enumerate(node_levels(tree.cells)):
-        cells = tree.cells[nodes]
-        sides[~cells[cells < 0]] = tree.box.radius / 2**depth
-    return sides
-
-
-def compress_tree(tree: Octree, importance: Tensor, coarseness: float) -> Compressed:
-    """Each leaf's error, times its `leaf_importance`, comes out about the same."""
-    keep = importance >= _PRUNE * math.sqrt(coarseness)
-    keep[importance.argmax()] = True
+def compress_tree(tree: Octree, sight: Sight, coarseness: float) -> Compressed:
+    # By the side that sees most of it: to drop a leaf that one camera sees would open a hole.
+    peaks = sight.peaks.amax(0)
+    keep = peaks >= _PRUNE * coarseness**_PRUNE_POWER
+    keep[peaks.argmax()] = True
     tree = tree.pruned(keep)
-    importance = importance[keep]
-    multiples = torch.exp2((1 / importance).log2().floor().clamp(0, 12))
-    terms = tree.coefficients.unbind(-1)
-    spacing = _COLOUR_SPACING * coarseness
-    parts = run_parts(lambda term: quantise_term(terms[term], spacing, multiples), len(terms))
-    codebook = Codebook(*(torch.stack(part) for part in zip(*parts, strict=True)))
-    octaves = multiples * 2.0 ** round(math.log2(_DENSITY_SPACING * coarseness))
+    sight = sight.of(keep)
+    codebook = quantise_colours(tree.coefficients, sight, _ERROR_PER_BIT * coarseness**2)
+    # Spacings are powers of two, so that the coarser ones add no values of their own.
+    octaves = torch.exp2((_DENSITY_SPACING * coarseness / sight.usual_peaks()).log2().floor())
     density = round_density(tree.density.clamp_min(0), octaves.clamp_max(_MOST_OCTAVES))
     density = density.clamp_max(HALF_MAX).half().float()
     coefficients = codebook.decode()

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from raykiln.geometry.placement import IDENTITY
 from raykiln.octree.archive import Archive, open_archive
+from raykiln.octree.deflate import save_deflated
 from raykiln.octree.extras import check_version, extra_arrays, read_panorama, read_scene_info
 from raykiln.octree.ndc_file import in_model_space, read_ndc, write_side_file
 from raykiln.octree.tree import HALF_MAX, Basis, Codebook, Octree, box_of, keep_nodes, node_levels
@@ -191,7 +192,7 @@ def save_octree(file: IO[bytes], tree: Octree) -> None:
         **extra_arrays(tree),
     }
     arrays |= _compressed_arrays(tree, tree.codebook) if tree.codebook else _plain_arrays(tree)
-    save = np.savez_compressed if tree.codebook else np.savez
+    save = save_deflated if tree.codebook else np.savez
     arrays = to_world_keys(arrays, tree.scene_info.placement, in_ndc=tree.ndc is not None)
     save(file, **arrays)
 

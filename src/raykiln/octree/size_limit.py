@@ -1,15 +1,17 @@
 """Finds the least coarseness at which a compressed tree fits a size."""
 
-import dataclasses
 import functools
+import io
 import math
+import zipfile
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from scipy.optimize import brentq
 
 from raykiln.errors import RaykilnError
 from raykiln.octree.compress import Compressed, compress_tree
+from raykiln.octree.sight import Sight
 from raykiln.octree.tree import Octree
 from raykiln.runtime.progress import note
 from raykiln.settings.compress import COARSEST, FINEST
@@ -17,29 +19,33 @@ from raykiln.settings.compress import COARSEST, FINEST
 _SAMPLE_LEAVES = 150_000
 _GROUP = 2048
 """Leaves are sampled in groups, since deflate gains from their neighbours."""
+_BY_CELL = ("child.npy", "sigma.npy", "quant_map.npy")
 _AIM = 0.97
 _NEAR_ENOUGH = 0.9
-_HALVINGS = 8
+_TOLERANCE = 0.03
+"""Of the logarithm of the coarseness."""
 _REFINEMENTS = 2
 
 
-def compress_to_fit(tree: Octree, importance: Tensor, limit: int) -> Compressed:
+def compress_to_fit(tree: Octree, sight: Sight, limit: int) -> Compressed:
     """Search on a sample of the leaves, and correct its estimates by each whole file made."""
-    estimate = _estimator(tree, importance)
+    estimate = _estimator(tree, sight)
     correction = 1.0
     least = FINEST
     best = None
     smallest = math.inf
     fits = 0
-    while least <= COARSEST and fits < _REFINEMENTS:
+    while fits < _REFINEMENTS:
         coarseness = _solve(estimate, _AIM * limit / correction, least)
         note(f"Trying coarseness {coarseness:.3g}.")
-        trial = compress_tree(tree, importance, coarseness)
+        trial = compress_tree(tree, sight, coarseness)
         size = len(trial.file)
         correction = size / estimate(coarseness)
         smallest = min(size, smallest)
+        if size > limit and coarseness == COARSEST:
+            break
         if size > limit:
-            least = coarseness * 1.05
+            least = min(coarseness * 1.05, COARSEST)
         elif size > _NEAR_ENOUGH * limit or coarseness == least:
             return trial
         else:
@@ -53,25 +59,34 @@ def compress_to_fit(tree: Octree, importance: Tensor, limit: int) -> Compressed:
     return best
 
 
-def _estimator(tree: Octree, importance: Tensor) -> Callable[[float], float]:
+def _estimator(tree: Octree, sight: Sight) -> Callable[[float], float]:
     stride = -(-tree.leaf_count // _SAMPLE_LEAVES)
     chosen = torch.arange(tree.leaf_count) // _GROUP % stride == 0
-    sample = dataclasses.replace(tree.pruned(chosen), panorama=None)
-    # With nothing of any importance, what is left is the part of the file that does not shrink.
-    fixed, bare = (len(compress_tree(t, torch.zeros(t.leaf_count), 1).file) for t in (tree, sample))
+    sample = tree.pruned(chosen)
+    sight = sight.of(chosen)
+    times = tree.leaf_count / sample.leaf_count
 
     @functools.cache
     def estimate(coarseness: float) -> float:
-        size = len(compress_tree(sample, importance[chosen], coarseness).file)
-        return fixed + (size - bare) * tree.leaf_count / sample.leaf_count
+        file = compress_tree(sample, sight, coarseness).file
+        with zipfile.ZipFile(io.BytesIO(file)) as archive:
+            growing = sum(archive.getinfo(name).compress_size for name in _BY_CELL)
+        return len(file) + growing * (times - 1)
 
     return estimate
 
 
-def _solve(estimate: Callable[[float], float], size: float, low: float) -> float:
-    least = low
-    high = COARSEST
-    for _ in range(_HALVINGS):
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if estimate(middle) > size else (low, middle)
-    return least if low == least and estimate(least) <= size else high
+def _solve(estimate: Callable[[float], float], size: float, least: float) -> float:
+    """Size is nearly a power of the coarseness, so the search is in their logarithms."""
+    if estimate(COARSEST) >= size:
+        return COARSEST
+    if estimate(least) <= size:
+        return least
+
+    def coarseness_at(part: float) -> float:
+        return least ** (1 - part) * COARSEST**part
+
+    def excess(part: float) -> float:
+        return math.log(estimate(coarseness_at(part)) / size)
+
+    return coarseness_at(brentq(excess, 0, 1, xtol=_TOLERANCE / math.log(COARSEST / least)))
