@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from raykiln.errors import RaykilnError
 from raykiln.evaluation.metrics import psnr
+from raykiln.geometry.camera import Camera
 from raykiln.geometry.harmonics import sh_basis
 from raykiln.octree.compress import compress_tree
 from raykiln.octree.deflate import depth_first, save_deflated
@@ -24,7 +25,7 @@ from tests.octree.analytic import cameras_round
 from tests.trees import ball_tree, make_tree, tree_camera, uneven
 
 CPU = choose_compute("cpu")
-KINDS = "SH9", "SH25", "RGBA", "SG7", "ASG3", "uneven", "retained", "panorama", "ndc"
+KINDS = "SH9", "SH25", "RGBA", "SG7", "ASG3", "uneven", "retained", "panorama"
 
 
 def picture(tree):
@@ -138,6 +139,14 @@ def test_the_default_is_hard_to_see(kind, cameras, tmp_path):
     (tmp_path / "small.npz").write_bytes(compress_tree(tree, sight_of(tree, cameras), 1).file)
     small = read_octree(tmp_path / "small.npz")
     assert small.codebook is not None
+    assert psnr(picture(small), picture(tree)) > 42
+
+
+def test_views_of_a_tree_in_ndc_are_taken_in_its_own_space():
+    tree = make_tree("ndc")
+    places = tree_camera().position + 0.3 * np.vstack([np.eye(3), -np.eye(3)])
+    cameras = [Camera.looking_at(place, (0, 0, 0), size=(64, 64)) for place in places]
+    small = compress_tree(tree, sight_of(tree, cameras), 1).tree
     assert psnr(picture(small), picture(tree)) > 42
 
 

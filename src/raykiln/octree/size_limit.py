@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Callable
 
 import torch
-from scipy.optimize import brentq
 
 from raykiln.errors import RaykilnError
 from raykiln.octree.compress import Compressed, compress_tree
@@ -20,10 +19,14 @@ _SAMPLE_LEAVES = 150_000
 _GROUP = 2048
 """Leaves are sampled in groups, since deflate gains from their neighbours."""
 _BY_CELL = ("child.npy", "sigma.npy", "quant_map.npy")
-_AIM = 0.97
+_AIM = 0.975
 _NEAR_ENOUGH = 0.9
+_FIRST_GUESS = 8.0
+_USUAL_POWER = 0.6
+"""Size falls about as this power of the coarseness."""
+_LEAST_POWER = 0.1
 _TOLERANCE = 0.03
-"""Of the logarithm of the coarseness."""
+_MOST_GUESSES = 6
 _REFINEMENTS = 2
 
 
@@ -31,12 +34,13 @@ def compress_to_fit(tree: Octree, sight: Sight, limit: int) -> Compressed:
     """Search on a sample of the leaves, and correct its estimates by each whole file made."""
     estimate = _estimator(tree, sight)
     correction = 1.0
+    coarseness = _FIRST_GUESS
     least = FINEST
     best = None
     smallest = math.inf
     fits = 0
     while fits < _REFINEMENTS:
-        coarseness = _solve(estimate, _AIM * limit / correction, least)
+        coarseness = _solve(estimate, _AIM * limit / correction, coarseness, least)
         note(f"Trying coarseness {coarseness:.3g}.")
         trial = compress_tree(tree, sight, coarseness)
         size = len(trial.file)
@@ -76,17 +80,16 @@ def _estimator(tree: Octree, sight: Sight) -> Callable[[float], float]:
     return estimate
 
 
-def _solve(estimate: Callable[[float], float], size: float, least: float) -> float:
-    """Size is nearly a power of the coarseness, so the search is in their logarithms."""
-    if estimate(COARSEST) >= size:
-        return COARSEST
-    if estimate(least) <= size:
-        return least
-
-    def coarseness_at(part: float) -> float:
-        return least ** (1 - part) * COARSEST**part
-
-    def excess(part: float) -> float:
-        return math.log(estimate(coarseness_at(part)) / size)
-
-    return coarseness_at(brentq(excess, 0, 1, xtol=_TOLERANCE / math.log(COARSEST / least)))
+def _solve(estimate: Callable[[float], float], size: float, guess: float, least: float) -> float:
+    """The secant method in logarithms, since size is nearly a power of the coarseness."""
+    guess = max(guess, least)
+    power = _USUAL_POWER
+    for _ in range(_MOST_GUESSES):
+        excess = estimate(guess) / size
+        better = min(max(guess * excess ** (1 / power), least), COARSEST)
+        if better == guess or abs(excess - 1) < _TOLERANCE:
+            return better
+        power = math.log(estimate(guess) / estimate(better)) / math.log(better / guess)
+        power = max(power, _LEAST_POWER)
+        guess = better
+    return guess
