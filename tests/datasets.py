@@ -67,6 +67,24 @@ def write_transforms(folder, document=None, name="transforms.json"):
     return folder
 
 
+def write_mipnerf(folder, views, axes=(1, -1, -1)):
+    """Each view is a split, its image's name and its camera."""
+    document = {}
+    for split, name, camera in views:
+        matrix = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
+        row = {
+            "file_path": name,
+            "cam2world": (camera.world_from_camera * (*axes, 1)).tolist(),
+            "pix2cam": (np.diag(axes) @ np.linalg.inv(matrix)).tolist(),
+            "width": camera.width,
+            "height": camera.height,
+        }
+        for key, value in row.items():
+            document.setdefault(split, {}).setdefault(key, []).append(value)
+    (folder / "metadata.json").write_text(json.dumps(document))
+    return folder
+
+
 def cameras_of(scene):
     return [frame.camera for frame in scene.frames]
 

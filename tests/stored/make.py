@@ -113,9 +113,9 @@ def _with_coarse_occupancy(*arguments):
     return dataclasses.replace(recipe, marching=dataclasses.replace(recipe.marching, resolution=16))
 
 
-def _make_run(out, data, scratch):
+def make_run(out, data, scratch, options):
     with patch("raykiln.methods.ngp.method.choose_recipe", _with_coarse_occupancy):
-        raykiln.train(data, scratch, field=field_for(out.name), steps=STEPS, **RUNS[out.name])
+        raykiln.train(data, scratch, field=field_for(out.name), steps=STEPS, **options)
     checkpoint = RunFolder(scratch).read("field")
     checkpoint.record["scene_info"]["data"] = "/data/orrery"
     write_checkpoint(RunFolder(out).checkpoint, checkpoint)
@@ -155,7 +155,8 @@ def make(folder, names, scratch):
             _make_learner(out, letters, scratch / name)
             continue
         if name in RUNS:
-            _make_run(out, scratch / ("room" if name in IN_THE_ROOM else "orrery"), scratch / name)
+            data = scratch / ("room" if name in IN_THE_ROOM else "orrery")
+            make_run(out, data, scratch / name, RUNS[name])
         else:
             _make_tree(out)
         picture = raykiln.load(out, field=field_for(name)).render(CAMERA)

@@ -81,7 +81,9 @@ class Scales:
             picks.x[some] = left + numbers[:, 0] % TILE + side / 2
             picks.y[some] = top + numbers[:, 0] // TILE + side / 2
             picks.colours[some] = _mean_colour(words, backgrounds[some])
-            picks.importance_weight[some] = (words != IGNORED_WORD).all(1)
+            is_masked = (words == IGNORED_WORD).any(1)
+            picks.words[some] = words[:, 0].masked_fill(is_masked, IGNORED_WORD)
+            picks.importance_weight[some].fill_(1)
             footprints[some] *= side
         return footprints, factors
 
