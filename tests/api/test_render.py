@@ -221,3 +221,17 @@ def test_a_file_cannot_ask_for_an_enormous_frame(tmp_path):
     poses = poses_file(tmp_path, [(0, 0, 3)], w=20_000, h=100)
     with pytest.raises(RaykilnError, match=r"poses\.json"):
         render(Veil(), tmp_path / "out", poses=poses)
+
+
+@pytest.mark.parametrize("knows_cameras", [True, False])
+def test_poses_in_opencvs_axes_are_turned_but_a_look_outward_is_not(
+    tmp_path, capsys, knows_cameras
+):
+    inward = [camera.world_from_camera for camera in demo_cameras("test", 6, 16)]
+    outward = [pose * (-1, 1, -1, 1) for pose in inward]
+    for written, wanted in (inward, inward), (map(from_opengl, outward), outward):
+        frames = [{"transform_matrix": pose.tolist()} for pose in written]
+        veil = Veil(None if knows_cameras else ())
+        render(veil, tmp_path / "out", poses=poses_file(tmp_path, [], frames=frames), size=(8, 8))
+        np.testing.assert_allclose([c.world_from_camera for c in veil.seen], wanted, atol=1e-6)
+        assert ("OpenCV" in capsys.readouterr().err) == (wanted is inward)

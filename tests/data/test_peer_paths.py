@@ -18,7 +18,9 @@ RING = [Camera.looking_at(spot, (10, 0, 0), (0, 1, 0)) for spot in SPOTS]
 def read(folder, document, data_format="transforms", **transforms):
     path = folder / "path.json"
     path.write_text(json.dumps(document))
-    return read_path_file(path, None, None, lambda: DataSet(data_format, RING, transforms, "data"))
+    return read_path_file(
+        path, None, None, None, lambda: DataSet(data_format, RING, transforms, "data")
+    )
 
 
 def nerfstudio(position, target, **more):

@@ -64,7 +64,8 @@ def read_poses(scene_info: SceneInfo, settings: RenderSettings) -> tuple[PathFil
     """The file of --poses; and the settings, with the file's for those that are not given."""
     path = Path(settings.poses or "")
     like = paths.typical(scene_info.cameras) if scene_info.cameras else None
-    file = read_path_file(path, _size(settings), like, lambda: _data_set(scene_info))
+    world = scene_info_in_world(scene_info)
+    file = read_path_file(path, _size(settings), like, world, lambda: _data_set(scene_info))
     for camera in file.cameras:
         require_drawable((camera.width, camera.height), f"{path}, or --size,")
     given = {name for name in file.options if getattr(settings, name) is not None}
