@@ -11,10 +11,12 @@ from scipy.spatial.transform import Rotation
 
 import raykiln
 from raykiln.data.camera_files import read_cameras
+from raykiln.demo_scene import demo_cameras
 from raykiln.errors import Interrupted
 from raykiln.evaluation.alignment import aligned
 from raykiln.geometry.corrections import corrected
 from raykiln.runs.folder import RunFolder
+from raykiln.sampling.rig_priors import GainPrior
 from raykiln.training.loop import Trainer
 
 SMALL = {"ngp": {"batch_samples": 8192, "log2_entries": 14}, "splat": {}}
@@ -105,3 +107,16 @@ def test_alignment_finds_the_camera_and_the_exposure_of_a_picture(tiny_run):
 def test_the_aligned_score_stands_beside_the_plain_one(tiny_run, spoilt):
     report = raykiln.evaluate(raykiln.load(tiny_run), spoilt, split="train", align=True)
     assert report.psnr_aligned > report.psnr + 5
+
+
+@pytest.mark.parametrize(("slope", "kept"), [(0.05, 0), (0.5, 1)])
+def test_a_slight_trend_in_the_gains_is_left_to_the_scene_and_a_steep_one_is_not(slope, kept):
+    cameras = demo_cameras("train", 60, 16)
+    across = np.array([camera.forward[:1] for camera in cameras])
+    across -= across.mean()
+    wanted = slope * across + np.random.default_rng(0).normal(0, 0.06, (60, 3))
+    prior, log_gains = GainPrior(cameras), np.zeros((60, 3))
+    for rate in np.geomspace(0.03, 0.001, 100):
+        log_gains = prior.stepped(log_gains, rate * np.sign(wanted - wanted.mean(0) - log_gains))
+    assert np.polyfit(across[:, 0], log_gains.mean(1), 1)[0] / slope == pytest.approx(kept, abs=0.2)
+    assert np.corrcoef(np.diff(log_gains).ravel(), np.diff(wanted).ravel())[0, 1] > 0.9

@@ -19,6 +19,7 @@ from raykiln.geometry.bounds import Bounds
 from raykiln.geometry.camera import Camera
 
 MOVE = slice(0, 3)
+FORWARD = 2
 TURN = slice(3, 6)
 POSE = slice(0, 6)
 LOG_FOCAL = 6

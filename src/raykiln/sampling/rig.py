@@ -27,13 +27,15 @@ LOG_GAIN = slice(at.WIDTH, at.WIDTH + 3)
 WIDTH = at.WIDTH + 3
 """A photo's row is a camera's correction, and then the logarithms of its three gains."""
 
-_FORWARD = 2
 _BETA1 = 0.25
 _BETA2 = 0.95
 _LEAST_ERROR = 2e-3
 _MOST_ERROR = 0.03
 """In radians. How far the pictures have had to move is the best guess at how wrong they still
 are, so steps are in proportion to it: large for rough poses, and small for good ones."""
+_MENDED_ERROR = ((0.1, 0.5), (0, 6e-3))
+"""Fractions of the budget, and the least error then, for poses that were mended before training.
+They still need a polish, but a scene that is mostly fog would only lead them astray."""
 _FOCAL_FROM = 0.25
 """The fraction of the budget before which the scene is too blurred to tell the focal length."""
 
@@ -77,13 +79,19 @@ def with_more_photos(
         cameras[number] = camera
     tensors = {name: state.tensors[name] for name in state.tensors if not name.startswith("rig.")}
     if "rig.values" in state.tensors:
-        values = state.tensors["rig.values"]
-        tensors["rig.values"] = values.new_zeros(len(given), WIDTH)
-        tensors["rig.values"][list(old)] = values
+        for name in state.tensors.keys() & {"rig.values", "rig.start"}:
+            rows = state.tensors[name]
+            tensors[name] = rows.new_zeros(len(given), rows.shape[1])
+            tensors[name][list(old)] = rows
         poses = np.stack([camera.world_from_camera for camera in given])
         tensors["rig.given_poses"] = torch.from_numpy(poses)
     scene_info = dataclasses.replace(state.scene_info, cameras=tuple(cameras))
     return MethodState(scene_info, state.design, tensors)
+
+
+def with_start(state: MethodState, start: np.ndarray) -> MethodState:
+    """A new run's state, whose rig is to begin from the corrections `start` (N, 7)."""
+    return state._replace(tensors=state.tensors | {"rig.start": torch.from_numpy(start)})
 
 
 def gains_of(state: MethodState) -> np.ndarray:
@@ -105,13 +113,16 @@ class Rig:
             tensor = tensors.get(f"rig.{name}")
             return np.zeros(shape) if tensor is None else tensor.cpu().numpy().copy()
 
+        self._start = stored("start", len(given), at.WIDTH)
+        """The corrections that were found before training. The rig's own come on top of them."""
         self._values = stored("values", len(given), WIDTH)
         self._moments = stored("moments", 2, len(given), WIDTH)
         self._updates = stored("updates", len(given), WIDTH)
         if self.moves_cameras:
-            self._distances = at.subject_distances(given, bounds)
-            self._whitening = at.whitening(given, bounds)
-            self._pose_prior = PosePrior(given, self._whitening)
+            self._first = at.corrected(given, self._start)
+            self._distances = at.subject_distances(self._first, bounds)
+            self._whitening = at.whitening(self._first, bounds)
+            self._pose_prior = PosePrior(self._first, self._whitening, bool(self._start.any()))
         if self.learns_gains:
             self._gain_prior = GainPrior(given)
         self._read_values()
@@ -123,15 +134,15 @@ class Rig:
         if self.moves_cameras:
             corrections = self._values[:, : at.WIDTH].copy()
             # A longer lens comes with a step back, so the subject need not change its size.
-            corrections[:, _FORWARD] -= self._distances * np.expm1(corrections[:, at.LOG_FOCAL])
-            self.cameras = at.corrected(self.given, corrections)
+            corrections[:, at.FORWARD] -= self._distances * np.expm1(corrections[:, at.LOG_FOCAL])
+            self.cameras = at.corrected(self._first, corrections)
 
     def tensors(self, with_moments: bool = True) -> dict[str, Tensor]:
         """What a run stores. A method that takes over from another starts with fresh moments."""
         if not self.is_active:
             return {}
         poses = np.stack([camera.world_from_camera for camera in self.given])
-        arrays = {"values": self._values, "given_poses": poses}
+        arrays = {"start": self._start, "values": self._values, "given_poses": poses}
         if with_moments:
             arrays |= {"moments": self._moments, "updates": self._updates}
         return {f"rig.{name}": torch.tensor(array) for name, array in arrays.items()}
@@ -140,7 +151,7 @@ class Rig:
         """The mean angle by which the cameras were turned."""
         if not self.is_active:
             return {}
-        angles = np.linalg.norm(self._values[:, at.TURN], axis=1)
+        angles = np.linalg.norm(self._start[:, at.TURN] + self._values[:, at.TURN], axis=1)
         return {"camera_shift_degrees": float(np.degrees(angles).mean())}
 
     def with_cameras(self, scene_info: SceneInfo) -> SceneInfo:
@@ -154,14 +165,15 @@ class Rig:
         gradient[~np.isfinite(gradient).all(1)] = 0
         rates = schedule.at(fraction)
         if self.moves_cameras:
-            by_focal = gradient[:, at.LOG_FOCAL] - self._distances * gradient[:, _FORWARD]
+            by_focal = gradient[:, at.LOG_FOCAL] - self._distances * gradient[:, at.FORWARD]
             gradient[:, at.LOG_FOCAL] = by_focal.sum() * (fraction >= _FOCAL_FROM)
             gradient[:, at.POSE] = np.einsum("nij,ni->nj", self._whitening, gradient[:, at.POSE])
         descent = self._descent(gradient)
         if self.moves_cameras:
             descent[:, at.SUBTLE] *= rates.subtle
             poses = self._values[:, at.POSE]
-            error = min(self._pose_prior.size(poses) + _LEAST_ERROR, _MOST_ERROR)
+            least = np.interp(fraction, *_MENDED_ERROR) if self._start.any() else _LEAST_ERROR
+            error = min(self._pose_prior.size(poses) + least, _MOST_ERROR)
             poses[:] = self._pose_prior.stepped(poses, rates.pose * error * descent[:, at.POSE])
             self._values[:, at.LOG_FOCAL] += rates.log_focal * descent[:, at.LOG_FOCAL]
         if self.learns_gains:

@@ -21,6 +21,10 @@ _POSE_ERROR = (1e-3, 2e-3)
 """In radians. Poses whose pictures had to move this far were surely good, and surely not."""
 _SHINE_ROUGHNESS = (0.012, 0.022)
 """Log gains this near to a smooth function of the direction are surely shine, and surely not."""
+_SHINE_SLOPE = 0.07
+"""How much a scene's own log brightness typically changes, as the view turns by a radian."""
+_SHINE_TREND = (0.05, 0.1)
+"""A trend in the log gains that is this large may well be shine, and surely is not."""
 _PHOTOS_PER_TERM = 4
 
 
@@ -29,7 +33,8 @@ def _fading(size: float, limits: tuple[float, float], steps: np.ndarray) -> floa
 
 
 class PosePrior:
-    def __init__(self, cameras: Sequence[Camera], whitening: np.ndarray) -> None:
+    def __init__(self, cameras: Sequence[Camera], whitening: np.ndarray, were_rough: bool) -> None:
+        self._were_rough = were_rough
         self._whitening = whitening
         self._inverse = np.linalg.inv(whitening)
         drifts = self._inverse @ similarities(cameras)
@@ -43,19 +48,27 @@ class PosePrior:
         """Moves and turns (N, 6), after `steps` in whitened coordinates."""
         whitened = ((self._inverse @ poses[..., None])[..., 0] + steps).ravel()
         whitened -= self._drifts @ (whitened @ self._drifts)
-        whitened *= 1 - _fading(self.size(poses), _POSE_ERROR, steps)
+        if not self._were_rough:
+            whitened *= 1 - _fading(self.size(poses), _POSE_ERROR, steps)
         return (self._whitening @ whitened.reshape(-1, 6, 1))[..., 0]
 
 
 class GainPrior:
     """A glossy subject is brighter from some sides, and gains would take that from it. Unlike a
-    camera's exposure, its brightness is very nearly a smooth function of the direction."""
+    camera's exposure, its brightness is very nearly a smooth function of the direction.
+
+    So gains that are smooth are faded out. Of gains that jump about, only the trend with the
+    direction is, and only where shine is likely to add more to it than the jumps do by chance.
+    """
 
     def __init__(self, cameras: Sequence[Camera]) -> None:
         most_terms = max(len(cameras) / _PHOTOS_PER_TERM, 1)
         terms = max(count for count in (1, 4, 9) if count <= most_terms)
-        directions = torch.from_numpy(np.stack([camera.forward for camera in cameras]))
-        self._smooth = scipy.linalg.orth(sh_basis(directions, terms).numpy())
+        directions = np.stack([camera.forward for camera in cameras])
+        self._smooth = scipy.linalg.orth(sh_basis(torch.from_numpy(directions), terms).numpy())
+        trends, spreads, _ = np.linalg.svd(directions - directions.mean(0), full_matrices=False)
+        self._trends = trends
+        self._shines = _SHINE_SLOPE * spreads * (terms > 1)
 
     def stepped(self, log_gains: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """(N, 3), with a mean of zero."""
@@ -64,4 +77,7 @@ class GainPrior:
         rough = log_gains - self._smooth @ (self._smooth.T @ log_gains)
         freedom = max(len(rough) - self._smooth.shape[1], 1)
         roughness = np.sqrt(np.square(rough).mean(1).sum() / freedom)
+        trends = self._trends[:, self._shines > roughness]
+        trend = trends @ (trends.T @ log_gains)
+        log_gains -= trend * _fading(float(trend.std()), _SHINE_TREND, steps)
         return log_gains * (1 - _fading(roughness, _SHINE_ROUGHNESS, steps))

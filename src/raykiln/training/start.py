@@ -17,8 +17,9 @@ from raykiln.methods.settings import RefineSettings
 from raykiln.protocols import Method, Renderer
 from raykiln.runtime.progress import Bar
 from raykiln.runtime.signals import deferred_signals
-from raykiln.sampling.rig import given_cameras
+from raykiln.sampling.rig import given_cameras, with_start
 from raykiln.training.callbacks import show_on
+from raykiln.training.first_poses import FirstPoses, find_first_poses
 from raykiln.training.loop import Callback, Progress, Trainer
 from raykiln.training.saved import RunDefinition, SavedRun, from_leader
 
@@ -39,17 +40,32 @@ def begin(
 
     `path` is the checkpoint to be, `stack` closes the sampler, and `watchers` are shown any guide.
     """
+    return _begin(job, find_first_poses(job), definition, path, stack, watchers)
+
+
+def _begin(
+    job: Job,
+    poses: FirstPoses,
+    definition: RunDefinition,
+    path: Path,
+    stack: ExitStack,
+    watchers: Sequence[Callback],
+) -> Trainer:
     entry = entry_of(definition.kind)
     guide = _TrainedGuide(None, 0.0)
     if entry.guide and entry.guide.is_needed(job.scene):
-        guide = _train_guide(job, entry.guide, path, watchers)
-    sampler = _open_sampler(job, definition, stack)
+        guide = _train_guide(job, poses._replace(seconds=0.0), entry.guide, path, watchers)
+    posed_job = poses.applied_to(job)
+    sampler = _open_sampler(posed_job, definition, stack)
     saved = None
     if job.ranks.is_leader:
         start = time.perf_counter()
         torch.manual_seed(job.seed)
-        state = entry.module().create(job, sampler, guide.model)
+        state = entry.module().create(posed_job, sampler, guide.model)
+        if poses.corrections is not None:
+            state = with_start(state, poses.corrections)
         seconds = guide.seconds + time.perf_counter() - start if entry.guide else 0.0
+        seconds += poses.seconds
         progress = Progress(seconds=seconds, seeding_seconds=seconds)
         saved = SavedRun(path, definition, state, job.budget, progress)
     saved = from_leader(saved, path, job.ranks)
@@ -88,7 +104,9 @@ def _require_same_views(job: Job, saved: SavedRun) -> None:
         )
 
 
-def _train_guide(job: Job, guide: Guide, path: Path, watchers: Sequence[Callback]) -> _TrainedGuide:
+def _train_guide(
+    job: Job, poses: FirstPoses, guide: Guide, path: Path, watchers: Sequence[Callback]
+) -> _TrainedGuide:
     """Its pixels are freed before the method that it guides opens a sampler of its own."""
 
     def watch(method: Method, progress: Progress) -> None:
@@ -102,7 +120,7 @@ def _train_guide(job: Job, guide: Guide, path: Path, watchers: Sequence[Callback
         job, settings=settings, budget=guide.budget(job.budget, job.settings)
     )
     with ExitStack() as stack:
-        trainer = begin(guide_job, RunDefinition(guide.kind, {}), path, stack, watchers)
+        trainer = _begin(guide_job, poses, RunDefinition(guide.kind, {}), path, stack, watchers)
         trainer.warm_up()
         # Compiling does not count as training, so the renderer's kernels are compiled now too.
         trainer.method.model.render(job.scene_info.cameras[0].resized(8, 8))
