@@ -99,3 +99,14 @@ def test_multi_scale_data_gets_the_model_of_its_largest_pictures(tiny_scene, tmp
     assert len(several.cameras) == 4 * len(one.cameras)
     assert several.box == pytest.approx(one.box)
     assert vars(several.recipe.field) == pytest.approx(vars(one.recipe.field))
+
+
+def test_it_bakes_and_meshes_as_well_as_a_plain_run(tiny_scene, tmp_path):
+    frames = read(tiny_scene).split("test")
+    scores, meshes = {}, {}
+    for run in STORED, PLAIN:
+        raykiln.bake(run, tmp_path / f"{run.name}.npz", resolution=64, sh_degree=1)
+        scores[run] = score(tmp_path / f"{run.name}.npz", frames)
+        meshes[run] = raykiln.mesh(run, tmp_path / f"{run.name}.ply", resolution=32)
+    assert scores[STORED] > scores[PLAIN] - 1
+    assert meshes[STORED].faces == pytest.approx(meshes[PLAIN].faces, rel=0.15)
