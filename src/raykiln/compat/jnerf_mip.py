@@ -1,6 +1,5 @@
 """JNeRF's Mip-NeRF configs, which run as an anti-aliased hash grid."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,9 @@ from raykiln.compat import jnerf_keys
 from raykiln.compat.keys import Key, Keys, fixed, ineffective, only
 from raykiln.compat.kinds import path, truth, whole
 from raykiln.compat.plan import Call
+from raykiln.compat.ray_budget import RAYS_PER_STEP, ray_budget
 from raykiln.errors import RaykilnError
 from raykiln.settings.compat import CompatSettings
-
-_RAYS_PER_STEP = 4096
-"""About what one of our steps takes. A run is given as many rays in all as the config asks for."""
 
 _GRID = "Mip-NeRF runs as a hash grid with --antialias, in place of its network"
 _SAMPLING = "raykiln fits its sampling to the scene"
@@ -29,7 +26,7 @@ def _dataset(split: str) -> dict[str, Key]:
         "type": only("Blender", "Blenders", "Multicam"),
         **dict.fromkeys(["root_dir", "data_dir"], Key(path, why=_ONE_DATA_SET)),
         **dict.fromkeys(["mode", "split"], scored),
-        "batch_size": Key(whole, _RAYS_PER_STEP, _SAMPLING),
+        "batch_size": Key(whole, RAYS_PER_STEP, _SAMPLING),
         **ineffective(_SAMPLING, "preload_shuffle batch_type"),
     }
     return {f"dataset.{split}.{name}": key for name, key in keys.items()}
@@ -81,12 +78,7 @@ def train_call(keys: Keys, run: Path, own: CompatSettings) -> Call:
         keys.take_if_equal(name, data)
     kind = keys.take("dataset.train.type")
     keys.take_if_equal("dataset_type", kind)
-    budget = own.budget
-    if budget:
-        keys.pass_over("--seconds or --steps replaces it", "tot_train_steps")
-    else:
-        rays = keys.require("tot_train_steps") * keys.take("dataset.train.batch_size")
-        budget = {"steps": math.ceil(rays / _RAYS_PER_STEP)}
+    budget = ray_budget(keys, own, "tot_train_steps", "dataset.train.batch_size")
     options = {
         "format": "mipnerf" if kind == "Multicam" else None,
         "antialias": None if keys.take("disable_integration") else True,

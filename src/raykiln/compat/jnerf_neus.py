@@ -1,6 +1,5 @@
 """JNeRF's NeuS configs, which have keys and tasks of their own."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 from raykiln.compat.keys import Key, Keys, fixed, ineffective, only
 from raykiln.compat.kinds import path, text, whole
 from raykiln.compat.plan import Call
+from raykiln.compat.ray_budget import ray_budget
 from raykiln.errors import RaykilnError
 from raykiln.settings.compat import CompatSettings
 
-_RAYS_PER_STEP = 4096
-"""About what one of our steps takes. A run is given as many rays in all as the config asks for."""
 _MESH_RESOLUTION = 512
 
 _GRID = "a hash grid takes the place of the networks"
@@ -81,11 +79,6 @@ def neus_call(keys: Keys, task: str, own: CompatSettings) -> Call:
 def _train(keys: Keys, run: Path, own: CompatSettings) -> Call:
     cameras = keys.take("dataset.render_cameras_name")
     keys.take_if_equal("dataset.object_cameras_name", cameras)
-    budget = own.budget
-    if budget:
-        keys.pass_over("--seconds or --steps replaces it", "end_iter batch_size")
-    else:
-        rays = keys.require("end_iter") * keys.take("batch_size")
-        budget = {"steps": math.ceil(rays / _RAYS_PER_STEP)}
+    budget = ray_budget(keys, own, "end_iter", "batch_size")
     options = {"model": "neus", "holdout": 0, **budget, "device": own.device}
     return Call("train", keys.require("dataset.dataset_dir") / cameras, run, options)
