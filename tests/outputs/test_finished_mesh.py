@@ -2,18 +2,27 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 import trimesh
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
 from raykiln.api.mesh import finished_mesh, mesh
+from raykiln.api.mesh_box import without_ground
 from raykiln.demo_scene.shapes import Sphere
 from raykiln.demo_scene.tracer import Solid
 from raykiln.geometry.upright_box import UprightBox
+from raykiln.outputs.mesh.extract import extract_surface
 from raykiln.outputs.mesh.manifold import make_manifold
+from raykiln.outputs.mesh.photo_colours import _gains
+from raykiln.outputs.mesh.unseen import fill_unseen
 from raykiln.settings.compute import ComputeSettings
+from raykiln.settings.mesh import MeshSettings
+from raykiln.splats.gaussians import Splats, SplatScene
+from raykiln.splats.renderer import SplatRenderer
 from tests.outputs.analytic import AnalyticModel, colour_at
 
 CENTRE = np.array([0.2, -0.1, -0.15])
@@ -118,7 +127,7 @@ def test_a_texture_is_painted_from_the_photos_and_not_the_model(tiny_run, tmp_pa
     def all_green(frame):
         return np.full((frame.camera.height, frame.camera.width, 4), (0, 200, 0, 255), np.uint8)
 
-    monkeypatch.setattr("raykiln.outputs.mesh.photo_colours.read_frame", all_green)
+    monkeypatch.setattr("raykiln.outputs.mesh.photos.read_frame", all_green)
     mesh(tiny_run, tmp_path / "run.obj", resolution=32, faces=500, texture=64)
     texture = np.array(Image.open(tmp_path / "run_texture.jpg"), int)
     assert texture.shape == (64, 64, 3)
@@ -202,3 +211,72 @@ def test_a_gain_burns_nothing_to_white(ball, tmp_path, monkeypatch):
     monkeypatch.setattr("raykiln.outputs.mesh.photo_colours._gains", lambda *_: gains)
     found = trimesh.load(mesh(ball, tmp_path / "a.ply", resolution=24, method="fusion").out)
     assert found.visual.vertex_colors[:, :3].max() == 220
+
+
+def test_a_channel_that_the_subject_lacks_follows_the_others_gain():
+    """Two photos of a yellow thing. One is a fifth brighter, and has a blue sheen."""
+    samples = np.tile(np.uint8([[150, 120, 2], [180, 144, 12], [0, 0, 0]]), (1000, 1, 1))
+    views = np.tile(np.uint8([0, 1, 2]), (1000, 1))
+    darker, brighter, _ = _gains(samples, views, (views < 2).astype(np.float32), 3)
+    assert darker / brighter == pytest.approx(1.2, abs=0.02)
+
+
+@settings(max_examples=3)
+@given(st.integers(0, 999))
+def test_what_is_unseen_blends_smoothly_from_what_is_seen(seed):
+    """A ball whose top is red on one side and green on the other."""
+    points = np.random.default_rng(seed).normal(size=(20_000, 3)).astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    x, _, z = points.T
+    truth = np.where(x[:, None] > 0, np.uint8([200, 0, 50]), np.uint8([0, 200, 50]))
+    colours = np.where(z[:, None] > 0, truth, np.uint8(255))
+    fill_unseen(colours, points, np.float32(z > 0))
+    assert np.array_equal(colours[z > 0], truth[z > 0])
+    assert np.abs(colours.sum(1, dtype=int) - 250).max() <= 1
+    assert np.abs(colours.astype(int) - truth)[(z > -0.1) & (np.abs(x) > 0.8)].max() < 20
+    _, nearest = KDTree(points).query(points[z < -0.5], [2])
+    assert np.abs(colours[nearest[:, 0]].astype(int) - colours[z < -0.5]).max() < 20
+
+
+@pytest.mark.parametrize(("contrast", "radius"), [(0.15, RADIUS), (0, RADIUS - 0.07)])
+def test_a_sunken_surface_is_lifted_to_where_the_photos_agree(monkeypatch, contrast, radius):
+    """Plain photos cannot say where that is, and leave it be."""
+    true = AnalyticModel([BALL], views=24, size=128)
+    waves = np.random.default_rng(0).normal(0, 22, (3, 8))
+
+    class Sunken:
+        scene_info = true.scene_info
+
+        def render(self, camera):
+            """Each ray goes on to a smaller ball, or as near to that as it comes."""
+            picture = true.render(camera)
+            directions = camera.rays().directions.numpy().reshape(*picture.depth.shape, 3)
+            along = directions @ (CENTRE - camera.position)
+            misses = np.sum((CENTRE - camera.position) ** 2) - along**2
+            distances = along - np.sqrt(((RADIUS - 0.07) ** 2 - misses).clip(min=0))
+            depth = distances * (directions @ camera.forward)
+            return dataclasses.replace(picture, depth=depth.astype(np.float32))
+
+    def photographed(_, camera):
+        picture = true.render(camera)
+        grey = 0.5 + contrast * np.sin(picture.colour / 0.4 @ waves).sum(2) / 2
+        return torch.from_numpy(np.float32([grey * picture.opacity] * 3 + [picture.opacity]))
+
+    photos = dict.fromkeys(true.scene_info.cameras)
+    monkeypatch.setattr("raykiln.outputs.mesh.matching.read_photo", photographed)
+    box = UprightBox.between(CENTRE - 0.7, CENTRE + 0.7, np.eye(3))
+    options = MeshSettings(resolution=56, watertight=True)
+    points = extract_surface(Sunken(), box, options, lambda: photos).vertices - CENTRE
+    radii = np.linalg.norm(points[points[:, 2] > 0.1], axis=1)
+    assert np.abs(radii - radius).mean() < 0.02
+
+
+def test_splats_lose_their_ground_but_not_what_may_hide_the_subject(ball):
+    kept = [(0, 0, 0.5), (0, 0, 0.08), (0, 0, 0.05), (1.5, 0, 0.5)]
+    shadow_and_floor = [(0.4, 0, 0.05), (0.2, 0, 0), (1.5, 0, 0.02)]
+    means = torch.tensor(kept + shadow_and_floor)
+    ones = torch.ones(len(means), 4)
+    splats = Splats(means, -5 * ones[:, :3], ones / 2, 5 * ones[:, 0], ones[:, None, :3])
+    model = SplatRenderer(SplatScene(splats, ball.scene_info), ball.compute)
+    box = UprightBox.between(np.array([-0.5, -0.5, 0]), np.array([0.5, 0.5, 1]), np.eye(3), True)
+    assert torch.equal(without_ground(model, box).scene.splats.means, torch.tensor(kept))

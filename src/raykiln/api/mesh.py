@@ -1,7 +1,9 @@
 """Export any model as a mesh or a point cloud."""
 
 import dataclasses
+import functools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from raykiln.api.crop import with_subject
 from raykiln.api.load import load_model, scene_of
-from raykiln.api.mesh_box import choose_box
+from raykiln.api.mesh_box import choose_box, without_ground
 from raykiln.api.verbs import verb
 from raykiln.errors import RaykilnError, import_extra
 from raykiln.geometry.placement import Placement
@@ -20,7 +22,7 @@ from raykiln.geometry.upright_box import upright_axes
 from raykiln.outputs.mesh import finish
 from raykiln.outputs.mesh.extract import Extraction, extract_surface
 from raykiln.outputs.mesh.formats import FORMAT_AXES, write_mesh
-from raykiln.outputs.mesh.photo_colours import Photos
+from raykiln.outputs.mesh.photos import Photos
 from raykiln.outputs.mesh.triangles import Mesh
 from raykiln.protocols import Renderer, SceneInfo
 from raykiln.runtime.progress import note
@@ -97,10 +99,12 @@ def _write(model: Renderer, out: Path, settings: MeshSettings, on_origin: bool) 
         )
     if settings.level:
         settings = dataclasses.replace(settings, level=settings.level * placement.unit)
-    found = extract_surface(model, choose_box(model, settings), settings)
+    box = choose_box(model, settings)
+    photos = functools.cache(lambda: _photos_of(model.scene_info))
+    found = extract_surface(without_ground(model, box), box, settings, photos)
     result = finish.shaped(found, settings)
     if suffix != ".stl":
-        result = _coloured(result, model, found, settings.texture)
+        result = _coloured(result, model, photos, found, settings.texture)
     if settings.points:
         result = dataclasses.replace(result, faces=result.faces[:0])
 
@@ -125,8 +129,14 @@ def _write(model: Renderer, out: Path, settings: MeshSettings, on_origin: bool) 
     )
 
 
-def _coloured(bare: Mesh, model: Renderer, found: Extraction, texture_size: int | None) -> Mesh:
-    photos = _photos_of(model.scene_info) if texture_size or found.level is None else {}
+def _coloured(
+    bare: Mesh,
+    model: Renderer,
+    find_photos: Callable[[], Photos],
+    found: Extraction,
+    texture_size: int | None,
+) -> Mesh:
+    photos = find_photos() if texture_size or found.level is None else {}
     if texture_size:
         texture = finish.texture(model, photos, found, bare, texture_size)
         return dataclasses.replace(bare, colours=texture)
@@ -149,7 +159,7 @@ def _photos_of(scene_info: SceneInfo) -> Photos:
         for camera, frame in photos.items()
     ):
         return photos
-    note(f"{scene_info.data} no longer has the training photos, so the colours are the model's.")
+    note(f"{scene_info.data} no longer has the training photos, so only the model is used.")
     return {}
 
 

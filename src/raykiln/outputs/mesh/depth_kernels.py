@@ -93,7 +93,13 @@ def add_votes(
 
 @inline
 def _agreement(
-    depths: np.ndarray, layout: np.ndarray, x: float, y: float, depth: float, tolerance: float
+    depths: np.ndarray,
+    layout: np.ndarray,
+    x: float,
+    y: float,
+    depth: float,
+    tolerance: float,
+    sinkage: float,
 ) -> float:
     """From 0 to 1: how well the four pixels round (x, y) all show a surface at `depth`."""
     first, width, height = layout
@@ -102,7 +108,7 @@ def _agreement(
     at = first + int(y) * width + int(x)
     total = 0.0
     for pixel in (at, at + 1, at + width, at + width + 1):
-        gap = abs(depths[pixel] - depth) / tolerance
+        gap = max(depth - depths[pixel], depths[pixel] - depth - sinkage) / tolerance
         if gap < 2:
             total += min(2 - gap, 1.0)
     # One pixel that disagrees means an edge, where the photo may show something else.
@@ -119,6 +125,7 @@ def rank_views(
     eyes: np.ndarray,
     focal_lengths: np.ndarray,
     tolerance: float,
+    sinkage: float,
     best_views: np.ndarray,
     best_scores: np.ndarray,
 ) -> None:
@@ -142,7 +149,8 @@ def rank_views(
             x, y, depth = _project(projections[view], point)
             if depth <= 0:
                 continue
-            score *= _agreement(depths, layout[view], x, y, depth, tolerance / max(cosine, 0.5))
+            slanted = tolerance / max(cosine, 0.5)
+            score *= _agreement(depths, layout[view], x, y, depth, slanted, sinkage)
             if score <= best_scores[number, last]:
                 continue
             place = last

@@ -145,6 +145,8 @@ class DepthMaps:
         self.sources = sources
         self.tolerance = tolerance
         """How far apart two maps may put one surface."""
+        self.sinkage = 0.0
+        """How much farther than that they may all lie under the true one."""
         starts = np.cumsum([0, *(depth.numel() for depth in maps)])
         layout = np.array([(starts[n], c.width, c.height) for n, c in enumerate(cameras)], np.int64)
         projections = np.array([_projection(camera) for camera in cameras])
@@ -194,6 +196,7 @@ class DepthMaps:
                 eyes=eyes,
                 focal_lengths=focal_lengths,
                 tolerance=tolerance,
+                sinkage=self.sinkage,
                 best_views=views[part],
                 best_scores=scores[part],
             )

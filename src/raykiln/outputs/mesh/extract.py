@@ -1,5 +1,6 @@
 """From a model to a bare surface, and what to say when there is none."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ from raykiln.outputs.mesh.depth_maps import DepthMaps
 from raykiln.outputs.mesh.distance import sample_distance
 from raykiln.outputs.mesh.fusion import fuse_depth
 from raykiln.outputs.mesh.grid import Grid
+from raykiln.outputs.mesh.matching import match_photos
+from raykiln.outputs.mesh.photos import Photos
 from raykiln.outputs.mesh.triangles import drop_small_pieces
 from raykiln.protocols import Renderer, SceneInfo, Surface, Volume
 from raykiln.settings.mesh import MeshSettings
@@ -36,7 +39,9 @@ class Extraction:
     pieces_dropped: int
 
 
-def extract_surface(model: Renderer, box: UprightBox, settings: MeshSettings) -> Extraction:
+def extract_surface(
+    model: Renderer, box: UprightBox, settings: MeshSettings, photos: Callable[[], Photos]
+) -> Extraction:
     """`box` and `settings.level` are in model space."""
     method = _choose_method(model, settings)
     grid = Grid.within(box, settings.resolution)
@@ -59,6 +64,8 @@ def extract_surface(model: Renderer, box: UprightBox, settings: MeshSettings) ->
         samples = sample_distance(model, grid, needs_base or not model.scene_info.bounds.unbounded)
     else:
         samples, maps = fuse_depth(model, grid, box, closed=needs_base)
+        if samples.closed and not isinstance(model, Volume) and photos():
+            match_photos(samples, maps, photos())
     base = cut_base(samples, box.on_ground) if needs_base else None
     is_closed = samples.closed
     vertices, faces = samples.surface()

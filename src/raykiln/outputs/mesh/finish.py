@@ -8,7 +8,8 @@ from raykiln.outputs.mesh.atlas import locate_texels, padded_image, unwrap
 from raykiln.outputs.mesh.base import flattened
 from raykiln.outputs.mesh.extract import Extraction
 from raykiln.outputs.mesh.field_colours import field_colours
-from raykiln.outputs.mesh.photo_colours import Photos, photo_colours
+from raykiln.outputs.mesh.photo_colours import photo_colours
+from raykiln.outputs.mesh.photos import Photos
 from raykiln.outputs.mesh.simplify import simplified, smoothed
 from raykiln.outputs.mesh.triangles import Mesh, Texture, drop_small_pieces, vertex_normals
 from raykiln.protocols import Renderer, Volume

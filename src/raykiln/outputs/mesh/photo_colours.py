@@ -5,25 +5,17 @@ Rendering". Exposures are evened out as in Brown and Lowe 2007, "Automatic Panor
 Stitching using Invariant Features", section 6.
 """
 
-import dataclasses
-import math
-from collections.abc import Mapping
-
 import numpy as np
 import torch
-from scipy.spatial import KDTree
-from torch.nn.functional import grid_sample
 
-from raykiln.data.pixels import read_frame
 from raykiln.data.scene import Frame
 from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera
 from raykiln.outputs.mesh.depth_maps import DepthMaps
+from raykiln.outputs.mesh.photos import Photos, places_in, read_photo, shrunk_to, values_at
+from raykiln.outputs.mesh.unseen import fill_unseen
 from raykiln.protocols import Renderer
 from raykiln.runtime.progress import track
-
-Photos = Mapping[Camera, Frame]
-"""The photo that each of a model's cameras took."""
 
 _BLENDED_VIEWS = 3
 """More would hide highlights better, but blur wherever the surface is slightly off."""
@@ -32,10 +24,12 @@ _BORDER = 0.03
 _GAIN_SAMPLES = 200_000
 _GAIN_PRIOR = 0.02
 """Holds the gains near 1, as a fraction of the weight of a typical photo's overlaps."""
+_TELLING_CHANNEL = 0.7
+"""Of the brightest channel. One that is as bright as this has a gain all of its own."""
 _BRIGHTEST_BY_GAIN = 220
 """A point gets no brighter unless a photo shows it so, or gains would burn pale parts to white."""
-_FILL_SAMPLES = 20_000
-_FILL_NEIGHBOURS = 8
+_GLIMPSE = 0.05
+"""A point whose best view scores less than this fraction of a typical point's is barely seen."""
 _POINTS_AT_ONCE = 1 << 18
 
 
@@ -58,6 +52,7 @@ def photo_colours(
     weights = scores[:, :-1] - 0.99 * scores[:, -1:]
     weights /= scores[:, :1].clip(min=1e-30)
     views = np.where(weights > 0, views[:, :-1], np.uint8(len(maps.sources)))
+    quality = scores[:, 0].copy()
     del scores
 
     samples = np.zeros((*views.shape, 3), np.uint8)
@@ -65,7 +60,7 @@ def photo_colours(
         rows, ranks = np.divmod(np.flatnonzero(views == view), _BLENDED_VIEWS)
         if len(rows):
             seen = points[rows]
-            camera = _shrunk_to(source, seen, spacing)
+            camera = shrunk_to(source, seen, spacing)
             picture = _picture(model, photos.get(source), camera)
             samples[rows, ranks], trust = _sample(picture, camera, seen)
             weights[rows, ranks] *= trust
@@ -79,17 +74,12 @@ def photo_colours(
         blend /= totals[part, None].clip(min=1e-9)
         ceiling = samples[part].max((1, 2)).clip(min=_BRIGHTEST_BY_GAIN)
         colours[part] = (blend * (ceiling / blend.max(1).clip(min=ceiling))[:, None]).round()
-    _fill_unseen(colours, points, seen=totals > 1e-3)
+    quality *= totals > 1e-3
+    if not quality.any():
+        raise RaykilnError("No photo shows this surface, so it cannot be coloured. Check --box.")
+    quality /= _GLIMPSE * np.median(quality[quality > 0])
+    fill_unseen(colours, points, trust=quality.clip(max=1))
     return colours
-
-
-def _shrunk_to(camera: Camera, points: np.ndarray, spacing: float) -> Camera:
-    """With pixels not much finer than the points, which would alias."""
-    distance = np.median(
-        np.linalg.norm(points[:: len(points) // 100 + 1] - camera.position, axis=1)
-    )
-    scale = min(1.5 * distance / camera.fx / spacing, 1)
-    return camera.resized(math.ceil(scale * camera.width), math.ceil(scale * camera.height))
 
 
 def _picture(model: Renderer, photo: Frame | None, camera: Camera) -> torch.Tensor:
@@ -97,18 +87,15 @@ def _picture(model: Renderer, photo: Frame | None, camera: Camera) -> torch.Tens
     if photo is None:
         drawn = model.render(camera)
         return torch.from_numpy(np.dstack([drawn.colour, drawn.opacity])).permute(2, 0, 1)
-    rgba = torch.from_numpy(read_frame(dataclasses.replace(photo, camera=camera))) / 255
-    rgba[..., :3] *= rgba[..., 3:]
-    return rgba.permute(2, 0, 1)
+    return read_photo(photo, camera)
 
 
 def _sample(
     picture: torch.Tensor, camera: Camera, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The picture's colours (N, 3) at the points, from 0 to 255, and how far to trust each."""
-    x, y, _ = camera.project(torch.from_numpy(points))
-    places = torch.stack([2 * x / camera.width - 1, 2 * y / camera.height - 1], 1).nan_to_num(2)
-    rgba = grid_sample(picture[None], places[None, None], align_corners=False)[0, :, 0]
+    places = places_in(camera, points)
+    rgba = values_at(picture, places)
     colours = (255 * rgba[:3] / rgba[3].clamp_min(1e-6)).round().clamp(0, 255)
     inside = ((1 - places.abs().amax(1)) / (2 * _BORDER)).clamp(0, 1)
     return colours.T.numpy(), (inside * rgba[3] ** 4).numpy()
@@ -129,21 +116,11 @@ def _gains(samples: np.ndarray, views: np.ndarray, weights: np.ndarray, count: i
         pairs = views[both, own], views[both, other]
         np.add.at(overlaps, pairs, 1)
         np.add.at(sums, pairs, samples[both, own] + 1.0)
-    brightness = np.log(sums.clip(min=1))
+    # A yellow subject says nothing of the blue channel's gain, and its sheen would make that wild.
+    # So a channel that is much darker than the brightest follows that one.
+    brightest = sums[..., sums.sum((0, 1)).argmax(), None]
+    say = (sums.sum((0, 1)) / (_TELLING_CHANNEL * brightest.sum() + 1)).clip(max=1) ** 2
+    brightness = say * np.log(sums.clip(min=1)) + (1 - say) * np.log(brightest.clip(min=1))
     excess = np.einsum("ij,ijc->ic", overlaps, brightness - brightness.transpose(1, 0, 2))
     diagonal = overlaps.sum(1) + _GAIN_PRIOR * overlaps.sum(1).mean() + 1
     return np.exp(-np.linalg.solve(np.diag(diagonal) - overlaps, excess)).astype(np.float32)
-
-
-def _fill_unseen(colours: np.ndarray, points: np.ndarray, seen: np.ndarray) -> None:
-    """What no photo shows, such as the underside, takes the colour of the nearest that they do."""
-    known = np.flatnonzero(seen)
-    if not len(known):
-        raise RaykilnError("No photo shows this surface, so it cannot be coloured. Check --box.")
-    known = np.random.default_rng(0).choice(known, _FILL_SAMPLES)
-    tree = KDTree(points[known], compact_nodes=False, balanced_tree=False)
-    unseen = np.flatnonzero(~seen)
-    for start in range(0, len(unseen), _POINTS_AT_ONCE):
-        part = unseen[start : start + _POINTS_AT_ONCE]
-        _, nearest = tree.query(points[part], _FILL_NEIGHBOURS, eps=0.3)
-        colours[part] = colours[known[nearest]].mean(1).round()
