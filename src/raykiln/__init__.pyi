@@ -344,6 +344,7 @@ def train(
     nerf_warm_up_steps: int = 0,
     nerf_warm_up_start: float = 0.01,
     max_splats: int | None = None,
+    grid_resolution: int | None = None,
 ) -> TrainReport:
     """Train on the data set `data` into the folder `out`, resuming the run if one is there.
 

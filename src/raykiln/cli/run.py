@@ -13,7 +13,7 @@ from raykiln.settings.compat import CompatSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Translated, CompatSettings):
-    """Run a JNeRF config for NGP, NeRF, Mip-NeRF or NeuS, in place of tools/run_net.py."""
+    """Run a JNeRF config for NGP, NeRF, Mip-NeRF, Plenoxels or NeuS, as tools/run_net.py does."""
 
     config_file: Path
     """A .py or .yaml config. It is read, never executed."""

@@ -1,10 +1,10 @@
 """JNeRF's `tools/run_net.py`, as our verbs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from raykiln.compat import jnerf_mip, jnerf_neus
+from raykiln.compat import jnerf_mip, jnerf_neus, jnerf_svox2
 from raykiln.compat.jnerf_config import read_config
 from raykiln.compat.jnerf_keys import KEYS
 from raykiln.compat.keys import Key, Keys, suggestion
@@ -18,6 +18,22 @@ _ENCODERS = {
     "NGPNetworks": {"pos": "HashEncoder", "dir": "SHEncoder"},
     "OriginNeRFNetworks": {"pos": "FrequencyEncoder", "dir": "FrequencyEncoder"},
 }
+
+
+class _Model(NamedTuple):
+    """How the configs of one of JNeRF's models of novel views are translated."""
+
+    keys: Mapping[str, Key]
+    train_call: Callable[[Keys, Path, CompatSettings], Call]
+    scored_views: Callable[[Keys], dict[str, Any]]
+
+
+def _model_of(given: Mapping[str, Any]) -> _Model:
+    if jnerf_mip.is_mip(given):
+        return _Model(jnerf_mip.KEYS, jnerf_mip.train_call, jnerf_mip.scored_views)
+    if jnerf_svox2.is_svox2(given):
+        return _Model(jnerf_svox2.KEYS, jnerf_svox2.train_call, jnerf_svox2.scored_views)
+    return _Model(KEYS, _train, _scored)
 
 
 def translate(
@@ -35,9 +51,9 @@ def translate(
             "config. `raykiln mesh RUN` makes a mesh of any run."
         )
     else:
-        is_mip = jnerf_mip.is_mip(given)
-        keys = _sort_keys(given, jnerf_mip.KEYS if is_mip else KEYS, config)
-        calls = _view_calls(keys, task, video, own, is_mip)
+        model = _model_of(given)
+        keys = _sort_keys(given, model.keys, config)
+        calls = _view_calls(keys, task, video, own, model)
     unused = [] if task == "train" else list(map(flag, own.budget))
     unused += ["--save_dir"] if video and task != "render" else []
     flags = dict.fromkeys(unused, "this command does not use it")
@@ -45,7 +61,7 @@ def translate(
 
 
 def _view_calls(
-    keys: Keys, task: str, video: Path | None, own: CompatSettings, is_mip: bool
+    keys: Keys, task: str, video: Path | None, own: CompatSettings, model: _Model
 ) -> list[Call]:
     run = keys.require("log_dir") / keys.require("exp_name")
     if (checkpoint := keys.take("ckpt_path")) and run not in (checkpoint, checkpoint.parent):
@@ -53,9 +69,8 @@ def _view_calls(
 
     if task == "render":
         return [Call("render", run, video or run / "demo.mp4", {**_VIDEO, "device": own.device})]
-    train, scored = (jnerf_mip.train_call, jnerf_mip.scored_views) if is_mip else (_train, _scored)
-    calls = [train(keys, run, own)] if task == "train" else []
-    return [*calls, _test(scored(keys), run, own)]
+    calls = [model.train_call(keys, run, own)] if task == "train" else []
+    return [*calls, _test(model.scored_views(keys), run, own)]
 
 
 def _sort_keys(given: Mapping[str, Any], table: Mapping[str, Key], config: Path) -> Keys:

@@ -3,7 +3,7 @@
 from raykiln.compat.keys import Key, fixed, ineffective, only
 from raykiln.compat.kinds import number, path, positive, text, truth, whole
 
-_OTHER_MODELS = "Only JNeRF's NGP, NeRF, Mip-NeRF and NeuS models are translated."
+_OTHER_MODELS = "Only JNeRF's NGP, NeRF, Mip-NeRF, Plenoxels and NeuS models are translated."
 _SAMPLING = "raykiln fits its sampling to the scene"
 _OPTIMISER = "raykiln keeps its own loss and optimiser"
 _SCHEDULE = "the learning rate decays over the whole budget"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from raykiln.methods.nerf.settings import NerfSettings
 from raykiln.methods.neus import settings as neus
 from raykiln.methods.ngp.settings import MarchedSettings, NgpSettings, NgpShSettings
+from raykiln.methods.plenoxels.settings import PlenoxelsSettings
 from raykiln.methods.settings import MethodSettings
 from raykiln.methods.splat.settings import SplatSettings, guide_budget, needs_guide
 from raykiln.settings.budget import Budget
@@ -58,6 +59,9 @@ METHODS = {
         neus.NeusSettings,
         "a signed distance, for the best meshes",
         Guide("ngp", neus.guide_budget),
+    ),
+    "plenoxels": Entry(
+        "raykiln.methods.plenoxels", PlenoxelsSettings, "a sparse voxel grid with no network"
     ),
 }
 """The choices of `--model`."""

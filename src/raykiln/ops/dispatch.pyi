@@ -9,7 +9,7 @@ from torch import Tensor
 
 from raykiln.geometry.camera import CameraStack, Rays
 from raykiln.ops import splat_records as splat
-from raykiln.ops import trace_descend
+from raykiln.ops import trace_descend, voxels
 from raykiln.ops.adam import AdamStep, SampleGradients
 from raykiln.ops.cpu import adam as cpu_adam
 from raykiln.ops.cpu import composite as cpu_composite
@@ -22,6 +22,7 @@ from raykiln.ops.cpu import mlp as cpu_mlp
 from raykiln.ops.cpu import splat as cpu_splat
 from raykiln.ops.cpu import trace as cpu_trace
 from raykiln.ops.cpu import trace_descend as cpu_descend
+from raykiln.ops.cpu import voxels as cpu_voxels
 from raykiln.ops.crossings import Crossings, DistanceGrid
 from raykiln.ops.cuda import adam as cuda_adam
 from raykiln.ops.cuda import composite as cuda_composite
@@ -47,8 +48,10 @@ from raykiln.ops.reference import soap as plain_soap
 from raykiln.ops.reference import splat as plain_splat
 from raykiln.ops.reference import trace as plain_trace
 from raykiln.ops.reference import trace_descend as plain_descend
+from raykiln.ops.reference import voxels as plain_voxels
 from raykiln.ops.soap import SoapState, Stacking
 from raykiln.ops.trace import TraceTree
+from raykiln.ops.voxel_grid import VoxelGrid
 from raykiln.runtime.devices import Backend
 
 def check(
@@ -265,6 +268,30 @@ class _PlainDescend(Protocol):
         /,
     ) -> None: ...
 
+class _Voxels(Protocol):
+    def render(
+        self,
+        grid: VoxelGrid,
+        rays: Rays,
+        jitter: Tensor,
+        spans: Tensor,
+        sampling: voxels.Sampling,
+        /,
+    ) -> Tensor: ...
+    def differentiate(
+        self,
+        grid: VoxelGrid,
+        batch: Batch,
+        spans: Tensor,
+        sampling: voxels.Sampling,
+        huber: float,
+        /,
+    ) -> tuple[Tensor, Tensor]: ...
+    def descend(
+        self, grid: VoxelGrid, records: Tensor, rates: voxels.Rates, rms: voxels.RmsProp, /
+    ) -> None: ...
+    def smooth(self, grid: VoxelGrid, rates: voxels.Rates, knee: float, parity: int, /) -> None: ...
+
 @overload
 def twin(backend: Literal["cpu"], op: Literal["adam"]) -> _CpuAdam: ...
 @overload
@@ -297,6 +324,8 @@ def twin(backend: Backend, op: Literal["trace"]) -> _Trace: ...
 def twin(backend: Literal["cpu"], op: Literal["trace_descend"]) -> _CpuDescend: ...
 @overload
 def twin(backend: Literal["reference"], op: Literal["trace_descend"]) -> _PlainDescend: ...
+@overload
+def twin(backend: Literal["reference", "cpu"], op: Literal["voxels"]) -> _Voxels: ...
 
 _CPU_ADAM: _CpuAdam = cpu_adam
 _SERIAL_ADAM: list[_SerialAdam] = [plain_adam, cuda_adam]
@@ -314,3 +343,4 @@ _SPLAT: list[_Splat] = [plain_splat, cpu_splat, cuda_splat]
 _TRACE: list[_Trace] = [plain_trace, cpu_trace, cuda_trace]
 _CPU_DESCEND: _CpuDescend = cpu_descend
 _PLAIN_DESCEND: _PlainDescend = plain_descend
+_VOXELS: list[_Voxels] = [plain_voxels, cpu_voxels]

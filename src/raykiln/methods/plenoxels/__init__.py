@@ -1,0 +1,1 @@
+"""Plenoxels: a sparse grid of density and spherical harmonics, with no network."""
