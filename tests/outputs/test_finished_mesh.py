@@ -17,8 +17,7 @@ from raykiln.demo_scene.tracer import Solid
 from raykiln.geometry.upright_box import UprightBox
 from raykiln.outputs.mesh.extract import extract_surface
 from raykiln.outputs.mesh.manifold import make_manifold
-from raykiln.outputs.mesh.photo_colours import _gains
-from raykiln.outputs.mesh.unseen import fill_unseen
+from raykiln.outputs.mesh.photo_colours import _fill_unseen, _gains
 from raykiln.settings.compute import ComputeSettings
 from raykiln.settings.mesh import MeshSettings
 from raykiln.splats.gaussians import Splats, SplatScene
@@ -210,7 +209,9 @@ def test_a_gain_burns_nothing_to_white(ball, tmp_path, monkeypatch):
     gains = np.full((99, 3), 3, np.float32)
     monkeypatch.setattr("raykiln.outputs.mesh.photo_colours._gains", lambda *_: gains)
     found = trimesh.load(mesh(ball, tmp_path / "a.ply", resolution=24, method="fusion").out)
-    assert found.visual.vertex_colors[:, :3].max() == 220
+    errors = found.visual.vertex_colors[:, :3] / 255 - colour_at(found.vertices)
+    assert found.visual.vertex_colors[:, :3].max() <= 220
+    assert np.abs(errors[found.vertex_normals[:, 2] > 0]).max() < 0.04
 
 
 def test_a_channel_that_the_subject_lacks_follows_the_others_gain():
@@ -230,7 +231,7 @@ def test_what_is_unseen_blends_smoothly_from_what_is_seen(seed):
     x, _, z = points.T
     truth = np.where(x[:, None] > 0, np.uint8([200, 0, 50]), np.uint8([0, 200, 50]))
     colours = np.where(z[:, None] > 0, truth, np.uint8(255))
-    fill_unseen(colours, points, np.float32(z > 0))
+    _fill_unseen(colours, points, np.float32(z > 0))
     assert np.array_equal(colours[z > 0], truth[z > 0])
     assert np.abs(colours.sum(1, dtype=int) - 250).max() <= 1
     assert np.abs(colours.astype(int) - truth)[(z > -0.1) & (np.abs(x) > 0.8)].max() < 20
@@ -280,3 +281,19 @@ def test_splats_lose_their_ground_but_not_what_may_hide_the_subject(ball):
     model = SplatRenderer(SplatScene(splats, ball.scene_info), ball.compute)
     box = UprightBox.between(np.array([-0.5, -0.5, 0]), np.array([0.5, 0.5, 1]), np.eye(3), True)
     assert torch.equal(without_ground(model, box).scene.splats.means, torch.tensor(kept))
+
+
+def test_a_sheen_that_faces_each_camera_is_not_painted_in(ball, tmp_path, monkeypatch):
+    """Each point's best views all show it a third too bright, as under a flash."""
+    render = ball.render
+
+    def flashlit(camera):
+        picture = render(camera)
+        normals = ((picture.colour - 0.5) / 0.4 - CENTRE) / RADIUS
+        gains = np.where(normals @ -camera.forward > 0.85, np.float32(4 / 3), np.float32(1))
+        return dataclasses.replace(picture, colour=gains[..., None] * picture.colour)
+
+    monkeypatch.setattr(ball, "render", flashlit)
+    found = trimesh.load(mesh(ball, tmp_path / "a.ply", resolution=24, method="fusion").out)
+    ratios = found.visual.vertex_colors[:, :3] / 255 / colour_at(found.vertices)
+    assert ratios[found.vertex_normals[:, 2] > 0].mean() < 1.15

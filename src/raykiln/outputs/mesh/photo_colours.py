@@ -2,8 +2,12 @@
 
 Each point blends its few best views, as in Buehler et al. 2001, "Unstructured Lumigraph
 Rendering". Exposures are evened out as in Brown and Lowe 2007, "Automatic Panoramic Image
-Stitching using Invariant Features", section 6.
+Stitching using Invariant Features", section 6. Highlights and shadows that move between
+photos are evened out too: broad brightness is the average of many views, and only the rest is
+from the best.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,9 +15,9 @@ import torch
 from raykiln.data.scene import Frame
 from raykiln.errors import RaykilnError
 from raykiln.geometry.camera import Camera
+from raykiln.outputs.mesh.averages import LocalAverages
 from raykiln.outputs.mesh.depth_maps import DepthMaps
 from raykiln.outputs.mesh.photos import Photos, places_in, read_photo, shrunk_to, values_at
-from raykiln.outputs.mesh.unseen import fill_unseen
 from raykiln.protocols import Renderer
 from raykiln.runtime.progress import track
 
@@ -26,11 +30,48 @@ _GAIN_PRIOR = 0.02
 """Holds the gains near 1, as a fraction of the weight of a typical photo's overlaps."""
 _TELLING_CHANNEL = 0.7
 """Of the brightest channel. One that is as bright as this has a gain all of its own."""
-_BRIGHTEST_BY_GAIN = 220
-"""A point gets no brighter unless a photo shows it so, or gains would burn pale parts to white."""
 _GLIMPSE = 0.05
 """A point whose best view scores less than this fraction of a typical point's is barely seen."""
+_LIGHT_PROBES = 30_000
+_LIGHT_VIEWS = 32
+_LIGHT_CELLS = 32
+_FILL_CELLS = 64
+"""Along the surface's longest side."""
 _POINTS_AT_ONCE = 1 << 18
+
+
+class _Samples(NamedTuple):
+    """What K views show at each of N points."""
+
+    points: np.ndarray
+    views: np.ndarray
+    """uint8 (N, K). Where a point has fewer, the rest are one past the last view."""
+    weights: np.ndarray
+    colours: np.ndarray
+    """uint8 (N, K, 3)"""
+
+    @classmethod
+    def blank(
+        cls, points: np.ndarray, views: np.ndarray, weights: np.ndarray, maps: DepthMaps
+    ) -> Self:
+        views = np.where(weights > 0, views, np.uint8(len(maps.sources)))
+        return cls(points, views, weights, np.zeros((*views.shape, 3), np.uint8))
+
+    def read(self, view: int, picture: torch.Tensor, camera: Camera) -> None:
+        rows, ranks = np.divmod(np.flatnonzero(self.views == view), self.views.shape[1])
+        if len(rows):
+            self.colours[rows, ranks], trust = _sample(picture, camera, self.points[rows])
+            self.weights[rows, ranks] *= trust
+
+    def blend(self, gains: np.ndarray, part: slice) -> np.ndarray:
+        weights = self.weights[part]
+        sums = np.einsum("nk,nkc->nc", weights, gains[self.views[part]] * self.colours[part])
+        return sums / weights.sum(1, keepdims=True).clip(min=1e-9)
+
+    def usual_brightness(self) -> np.ndarray:
+        """(N,), from 1 to 256. The mean is geometric, since light multiplies."""
+        sums = (self.weights * np.log1p(self.colours.mean(2))).sum(1)
+        return np.exp(sums / self.weights.sum(1).clip(min=1e-9))
 
 
 def photo_colours(
@@ -50,35 +91,36 @@ def photo_colours(
     views, scores = maps.best_views(points, normals, _BLENDED_VIEWS + 1, tolerance)
     # A view's weight falls to nothing just as the next one takes its place, so there is no seam.
     weights = scores[:, :-1] - 0.99 * scores[:, -1:]
-    weights /= scores[:, :1].clip(min=1e-30)
-    views = np.where(weights > 0, views[:, :-1], np.uint8(len(maps.sources)))
     quality = scores[:, 0].copy()
-    del scores
+    best = _Samples.blank(points, views[:, :-1], weights / quality[:, None].clip(min=1e-30), maps)
+    del views, scores, weights
+    probes = slice(None, None, len(points) // _LIGHT_PROBES + 1)
+    probe_points, probe_normals = points[probes].copy(), normals[probes].copy()
+    views, scores = maps.best_views(probe_points, probe_normals, _LIGHT_VIEWS, tolerance)
+    many = _Samples.blank(probe_points, views, np.sqrt(scores / scores.max(initial=1e-30)), maps)
 
-    samples = np.zeros((*views.shape, 3), np.uint8)
     for view, source in enumerate(track(maps.sources, "Painting")):
-        rows, ranks = np.divmod(np.flatnonzero(views == view), _BLENDED_VIEWS)
-        if len(rows):
-            seen = points[rows]
-            camera = shrunk_to(source, seen, spacing)
-            picture = _picture(model, photos.get(source), camera)
-            samples[rows, ranks], trust = _sample(picture, camera, seen)
-            weights[rows, ranks] *= trust
+        seen = probe_points[(many.views == view).any(1)]
+        camera = shrunk_to(source, seen if len(seen) else points, spacing)
+        picture = _picture(model, photos.get(source), camera)
+        best.read(view, picture, camera)
+        many.read(view, picture, camera)
+    quality *= best.weights.sum(1) > 1e-3
+    if not quality.any():
+        raise RaykilnError("No photo shows this surface, so it cannot be coloured. Check --box.")
+    trust = (quality / (_GLIMPSE * np.median(quality[quality > 0]))).clip(max=1)
 
-    gains = _gains(samples, views, weights, len(maps.sources) + 1)
-    totals = weights.sum(1)
+    gains = _gains(best.colours, best.views, best.weights, len(maps.sources) + 1)
+    # The gains mistake a moving shadow for an exposure, so the broad brightness does without them.
+    brightness = np.c_[many.usual_brightness(), 1 + best.blend(gains, probes).mean(1)]
+    light = LocalAverages(probe_points, brightness, trust[probes] + 1e-6, _LIGHT_CELLS)
     colours = np.empty(points.shape, np.uint8)
     for start in range(0, len(points), _POINTS_AT_ONCE):
         part = slice(start, start + _POINTS_AT_ONCE)
-        blend = np.einsum("nk,nkc->nc", weights[part], gains[views[part]] * samples[part])
-        blend /= totals[part, None].clip(min=1e-9)
-        ceiling = samples[part].max((1, 2)).clip(min=_BRIGHTEST_BY_GAIN)
-        colours[part] = (blend * (ceiling / blend.max(1).clip(min=ceiling))[:, None]).round()
-    quality *= totals > 1e-3
-    if not quality.any():
-        raise RaykilnError("No photo shows this surface, so it cannot be coloured. Check --box.")
-    quality /= _GLIMPSE * np.median(quality[quality > 0])
-    fill_unseen(colours, points, trust=quality.clip(max=1))
+        usual, own = light.at(points[part]).T
+        blend = best.blend(gains, part) * (usual / own)[:, None]
+        colours[part] = (255 * blend / blend.max(1, keepdims=True).clip(min=255)).round()
+    _fill_unseen(colours, points, trust)
     return colours
 
 
@@ -124,3 +166,13 @@ def _gains(samples: np.ndarray, views: np.ndarray, weights: np.ndarray, count: i
     excess = np.einsum("ij,ijc->ic", overlaps, brightness - brightness.transpose(1, 0, 2))
     diagonal = overlaps.sum(1) + _GAIN_PRIOR * overlaps.sum(1).mean() + 1
     return np.exp(-np.linalg.solve(np.diag(diagonal) - overlaps, excess)).astype(np.float32)
+
+
+def _fill_unseen(colours: np.ndarray, points: np.ndarray, trust: np.ndarray) -> None:
+    """Fade `colours` (N, 3) into those round them, as `trust` (N,) falls from 1 to 0."""
+    averages = LocalAverages(points, colours, trust, _FILL_CELLS)
+    doubtful = np.flatnonzero(trust < 1)
+    for start in range(0, len(doubtful), _POINTS_AT_ONCE):
+        part = doubtful[start : start + _POINTS_AT_ONCE]
+        around = averages.at(points[part])
+        colours[part] = (around + trust[part, None] * (colours[part] - around)).round()
