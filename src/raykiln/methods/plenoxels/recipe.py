@@ -23,7 +23,7 @@ _CORES_PER_GPU = 8
 """A guess at what a card is worth in plain PyTorch."""
 _LEAST_SCALE = 0.002
 _BATCH_POWER = 0.3
-_STAGES = ((0.0, 0.3), (0.05, 0.55), (0.2, 1.0), (0.45, 1.0))
+_STAGES = ((0.0, 0.3), (0.05, 0.55), (0.3, 1.0), (0.45, 1.0))
 """The fraction of the budget at which each stage begins, and its share of the last resolution."""
 _COARSEST = 16
 
@@ -38,8 +38,8 @@ class Recipe:
     density_rate: float
     view_share: float = 0.3
     """Of the colour's rate, for the terms that depend on the direction."""
-    step: float = 0.7
-    render_step: float = 0.4
+    step: float = 1.0
+    render_step: float = 0.5
     """March steps, in cells."""
     faintest: float = 0.002
     """A sample with less alpha is dropped."""
@@ -50,7 +50,7 @@ class Recipe:
     floor: float = 1e-5
     """These two are RMSProp's."""
     colour_smoothing: float = 0.005
-    density_smoothing: float = 0.08
+    density_smoothing: float = 0.1
     """How far one neighbour can pull a vertex in a round, as a share of the learning rate."""
     knee: float = 0.5
     """The difference between neighbours under which the total variation is quadratic."""
@@ -82,14 +82,14 @@ def choose_recipe(settings: PlenoxelsSettings, scene_info: SceneInfo, scale: flo
     bounds = scene_info.bounds
     pixels = [np.linalg.norm(c.position - bounds.centre) / c.fx for c in scene_info.cameras]
     across = 2 * bounds.radius / float(np.median(pixels))
-    finest = settings.grid_resolution or min(352 * scale**0.3, across, MOST_RESOLUTION)
+    finest = settings.grid_resolution or min(384 * scale**0.27, across, MOST_RESOLUTION)
     rate = settings.learning_rate or min(0.55 * scale**-0.1, 0.8)
     return Recipe(
         stages=[(begins, _in_bricks(share * finest)) for begins, share in _STAGES],
         rays=round(8192 * min(scale, 1) ** _BATCH_POWER),
         colour_rate=rate,
         # Any slower, and surfaces stay foggy so as to average out the colours' noise.
-        density_rate=0.6 * rate,
+        density_rate=0.65 * rate,
     )
 
 
