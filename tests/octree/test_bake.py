@@ -39,6 +39,14 @@ def test_the_tree_looks_like_its_field(field, options, terms):
     assert likeness(tree, model) > 35
 
 
+def test_a_blurry_field_bakes_as_opaque_as_it_is():
+    model = EvenSteps(Egg(peak=5.0))
+    tree = baked(model, resolution=64, threshold=0.06)
+    found = OctreeRenderer(tree, model.compute).render(NEW_VIEW).opacity
+    expected = model.render(NEW_VIEW).opacity
+    assert (expected - found)[expected > 0.9].max() < 0.03
+
+
 def test_a_model_with_no_cameras_bakes_from_all_sides():
     model = EvenSteps(Egg(), cameras=())
     assert likeness(baked(model), model) > 35

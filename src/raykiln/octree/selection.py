@@ -20,6 +20,10 @@ from raykiln.runtime.progress import Bar, track
 
 POINTS_PER_BLOCK = 2**16
 
+_NEIGHBOURHOOD_LEVELS = 3
+_SHARE_OF_STRONGEST = 0.05
+_LEAST_SHARE_OF_THRESHOLD = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Voxels:
@@ -56,7 +60,7 @@ def occupied_voxels(source: Source, box: Bounds, levels: int) -> Voxels:
 def find_visible(
     source: Source, voxels: Voxels, groups: Sequence[Sequence[Camera]], threshold: float
 ) -> tuple[Voxels, Tensor]:
-    """The voxels that reach `threshold`, and a bit for each group of cameras that sees them.
+    """The voxels that count under `threshold`, and a bit for each group of cameras that sees them.
 
     With no groups a voxel's own opacity is what counts.
     """
@@ -71,12 +75,31 @@ def find_visible(
         tensor.to(compute.device) for tensor in tensors
     )
     tree = prepare(cells, density, colour, cube_transform, lobes, compute.backend, ndc=source.ndc)
-    seen = torch.zeros_like(density, dtype=torch.int32)
+    seen, glimpsed = torch.zeros(2, len(density), dtype=torch.int32, device=compute.device)
+    greatest = torch.zeros_like(density)
     views = track(peak_weights(tree, groups, compute), "Finding what is seen", len(groups))
     for group, peaks in enumerate(views):
         seen.add_(peaks >= threshold, alpha=1 << group)
-    seen = _with_backing(voxels.codes, seen.cpu()) if source.ndc else seen.cpu()
+        glimpsed.add_(peaks >= _LEAST_SHARE_OF_THRESHOLD * threshold, alpha=1 << group)
+        greatest.clamp_min_(peaks)
+    seen = seen.cpu()
+    if source.ndc:
+        seen = _with_backing(voxels.codes, seen)
+    else:
+        is_rescued = (seen == 0) & _stands_out(voxels.codes, greatest.cpu())
+        seen = torch.where(is_rescued, glimpsed.cpu(), seen)
     return voxels.where(seen != 0), seen[seen != 0]
+
+
+def _stands_out(codes: Tensor, weights: Tensor) -> Tensor:
+    """Whether each voxel's weight is a fair share of the greatest one near it.
+
+    Where a surface is blurred or half hidden, all its voxels are faint, and yet together they are
+    opaque. To drop them would open a hole, through which the background shows as specks.
+    """
+    blocks, block_of = (codes >> 3 * _NEIGHBOURHOOD_LEVELS).unique_consecutive(return_inverse=True)
+    strongest = torch.zeros(len(blocks)).scatter_reduce_(0, block_of, weights, "amax")
+    return weights >= _SHARE_OF_STRONGEST * strongest[block_of]
 
 
 def _with_backing(codes: Tensor, seen: Tensor) -> Tensor:
