@@ -10,11 +10,12 @@ import operator
 import statistics
 import tempfile
 import time
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
 import limits
+import numpy as np
 import torch
 from measure import row
 from speed import one_thread
@@ -23,66 +24,86 @@ import raykiln
 from raykiln.methods.splat.training import SplatMethod
 from raykiln.ops import splat
 from raykiln.ops import splat_records as at
-from raykiln.ops.cpu.splat import tickets
+from raykiln.ops.cpu.splat import steps as cpu_steps
+from raykiln.splats.renderer import STOP
 from raykiln.training.loop import Trainer
 
-OPS = "project", "bin_splats", "fit", "update"
 ROW_BYTES = 4 * at.WIDTH
 
 
-def traffic(name, arguments, result):
-    """The bytes that an op cannot avoid reading or writing."""
-    if name == "project":
-        rows, harmonics, *_ = arguments
-        return rows.nbytes + harmonics.nbytes + sum(table.nbytes for table in result)
-    if name == "bin_splats":
-        return arguments[0].boxes.nbytes + 4 * result.splats.nbytes + 4 * result.slots.nbytes
-    if name == "fit":
-        return len(arguments[1].slots) * (2 * ROW_BYTES + 8) + arguments[4].pixels.nbytes
-    splats, _, _, gradients, *_ = arguments
-    seen = int((splat.summed(gradients)[:, at.SUM_WEIGHT] > 0).sum()) / len(splats.rows)
-    return gradients.parts.nbytes + 2 * seen * sum(table.nbytes for table in splats)
+def timed_ops(tables, degree, step, space):
+    """Takes a step as four ops. Gives each one's seconds, and the bytes that it must move."""
+    rows, harmonics, *_ = tables
+    view = step.view.strided(*step.lattice)
+    stride, column, first_row = step.lattice
+    pixels = step.target.pixels[first_row::stride, column::stride].contiguous()
+    clock = [time.perf_counter()]
+    projected = splat.project(rows, harmonics, degree, view, space, "cpu")
+    clock.append(time.perf_counter())
+    bins = splat.bin_splats(projected, view, space, "cpu")
+    clock.append(time.perf_counter())
+    fit = splat.fit(projected, bins, view, STOP, step.target._replace(pixels=pixels), space, "cpu")
+    clock.append(time.perf_counter())
+    splat.update(tables, degree, view, fit.gradients, step.rates, "cpu")
+    clock.append(time.perf_counter())
+    seen = int((splat.summed(fit.gradients)[:, at.SUM_WEIGHT] > 0).sum()) / len(rows)
+    traffic = (
+        rows.nbytes + harmonics.nbytes + sum(table.nbytes for table in projected),
+        projected.boxes.nbytes + 4 * bins.splats.nbytes + 4 * bins.slots.nbytes,
+        len(bins.slots) * (2 * ROW_BYTES + 8) + pixels.nbytes,
+        fit.gradients.parts.nbytes + 2 * seen * sum(table.nbytes for table in tables),
+    )
+    return np.diff(clock), traffic
 
 
 def parts(data, run, seconds):
+    """A run's steps are one kernel. To time its parts, one round is taken again as separate ops."""
     spent = collections.Counter()
-    rates = collections.defaultdict(list)
-    calls = collections.Counter()
+    kept = []
 
     def timed(name, function):
         def call(*arguments):
             start = time.perf_counter()
             result = function(*arguments)
-            took = time.perf_counter() - start
-            spent[name] += took
-            calls[name] += 1
-            if name in OPS and calls[name] % 100 == 0:
-                rates[name].append(traffic(name, arguments, result) / took)
-                spent["counting"] += time.perf_counter() - start - took
+            spent[name] += time.perf_counter() - start
             return result
 
         return call
 
-    def from_now(trainer, *arguments):
-        spent.clear()  # seeding and compiling are over
-        return run_trainer(trainer, *arguments)
+    def round_of(trainer, steps):
+        if not trainer.progress.step:
+            spent.clear()  # seeding and compiling are over
+        is_typical = trainer.progress.fraction < 0.8 and steps == trainer.method.steps_per_round
+        with patch.object(splat, "take_cpu_steps", keeping) if is_typical else nullcontext():
+            timed("whole", run_round)(trainer, steps)
 
-    run_trainer = Trainer.run
-    watched = [(splat, name) for name in OPS]
-    watched += [(SplatMethod, "_densify"), (Trainer, "_run_round"), (tickets, "run_parts")]
-    with ExitStack() as stack:
-        stack.enter_context(patch.object(Trainer, "run", from_now))
-        for owner, name in watched:
-            stack.enter_context(patch.object(owner, name, timed(name, getattr(owner, name))))
+    def keeping(tables, degree, steps, *rest):
+        kept[:] = tables, degree, steps
+        return take_steps(tables, degree, steps, *rest)
+
+    run_round = Trainer._run_round
+    take_steps = splat.take_cpu_steps
+    with (
+        patch.object(Trainer, "_run_round", round_of),
+        patch.object(SplatMethod, "_densify", timed("densify", SplatMethod._densify)),
+        patch.object(cpu_steps, "run_parts", timed("parallel", cpu_steps.run_parts)),
+    ):
         report = raykiln.train(data, run, model="splat", seconds=seconds, device="cpu")
-    whole = spent["_run_round"] - spent["counting"]
+    whole = spent["whole"]
     row(f"a step, with up to {report.splats:,.0f} splats", 1000 * whole / report.steps, "ms")
-    for name in OPS:
-        row(f"  {name}", 100 * spent[name] / whole, "%")
-        row("    the memory that it must move", statistics.median(rates[name]) / 1e9, "GB/s")
-    row("  pruning and splitting", 100 * spent["_densify"] / whole, "%")
-    row("  all that runs on one thread", 100 * (1 - spent["run_parts"] / whole), "%", at_most=5)
-    row("the machine's limit", limits.bandwidth(round(400 * report.splats)) / 1e9, "GB/s")
+    row("  all that runs outside the kernel", 100 * (1 - spent["parallel"] / whole), "%", at_most=5)
+    row("    pruning and splitting", 100 * spent["densify"] / whole, "%")
+
+    tables, degree, steps = kept
+    space = at.Workspace(torch.device("cpu"))
+    with one_thread():
+        times, traffic = np.median([timed_ops(tables, degree, s, space) for s in 2 * steps], 0)
+        for name, took, moved in zip(
+            ("project", "bin", "fit", "update"), times, traffic, strict=True
+        ):
+            row(f"  {name}, on one thread", 100 * took / times.sum(), "%")
+            row("    the memory that it must move", moved / took / 1e9, "GB/s")
+        row("one thread's limit", limits.bandwidth(round(400 * report.splats)) / 1e9, "GB/s")
 
 
 def cores(data, run, seconds):
@@ -121,15 +142,12 @@ def step_cost(count, size):
     view = at.view_of(raykiln.Camera.looking_at((4, 0, 0), (0, 0, 0), size=size), 0.01, True)
     pixels = torch.full(size[::-1], -1, dtype=torch.int32)
     target = at.Target(pixels, 0, (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.05)
-    still = at.Rates(*[0.0] * 8, 9.0, 0.9, 0.99)
+    step = at.Step(view, target, at.Lattice(1, 0, 0), at.Rates(*[0.0] * 8, 9.0, 0.9, 0.99))
     space = at.Workspace(torch.device("cpu"))
     times = []
     for _ in range(5):
         start = time.perf_counter()
-        projected = splat.project(rows, tables.harmonics, 2, view, space, "cpu")
-        bins = splat.bin_splats(projected, view, space, "cpu")
-        fit = splat.fit(projected, bins, view, 1 / 512, target, space, "cpu")
-        splat.update(tables, 2, view, fit.gradients, still, "cpu")
+        splat.take_cpu_steps(tables, 2, [step], STOP, space)
         times.append(time.perf_counter() - start)
     return min(times), sum(buffer.nbytes for buffer in space._buffers.values())
 
