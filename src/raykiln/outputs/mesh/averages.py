@@ -27,7 +27,7 @@ class LocalAverages:
         places = np.ravel_multi_index(tuple(places.T[::-1]), (cells,) * 3)
         columns = *values[known].T, 1
         sums = np.array([np.bincount(places, weights[known] * c, cells**3) for c in columns])
-        sums /= _ENOUGH * np.median(sums[-1, sums[-1] > 0])
+        sums = sums / (_ENOUGH * np.median(sums[-1, sums[-1] > 0]))
         self._grid = _filled(torch.from_numpy(sums).float().view(1, -1, cells, cells, cells))
 
     def at(self, points: np.ndarray) -> np.ndarray:

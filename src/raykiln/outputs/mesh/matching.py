@@ -77,7 +77,8 @@ def match_photos(samples: SparseGrid, maps: DepthMaps, photos: Photos) -> None:
     unit = float(max(pixel, grid.voxel * max(grid.shape.max() / _MOST_UNITS, 1)))
     truncation = 2 * maps.tolerance
     patches = _patches_of(vertices, faces, _PATCH_SPACING * unit).along(grid.axes.T)
-    slides = np.arange(*(truncation * np.array(_SLIDE)), unit, dtype=np.float32)
+    first, last = truncation * np.array(_SLIDE)
+    slides = np.arange(first, last, unit, dtype=np.float32)
     scores = _correlations(patches, slides, unit, maps, photos)
 
     moves, is_sure = _likeliest(scores, slides, unit)

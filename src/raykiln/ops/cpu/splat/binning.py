@@ -98,7 +98,7 @@ def list_range(
     projected: Projected, offsets: np.ndarray, across: int, ranges: Ranges, number: int
 ) -> None:
     boxes = projected.boxes
-    keys = projected.distances.view(np.int32)
+    keys = projected.distances.view(np.int32)  # type: ignore[call-overload]
     pairs = ranges.pairs
     first, last = splats_of(ranges, number)
     ends = ranges.ends[number]

@@ -9,7 +9,7 @@ The step is then begun again with more room, which is safe since only its update
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -116,7 +116,7 @@ def _advance_range(
     before = record_in(work.numbers[step - updates], work.like)
     view = record_in(work.numbers[step if projects else 0], work.like).strided
     offsets = shared.offsets[number:]
-    gradients = at.ScreenGradients(shared.parts, offsets)
+    gradients = at.ScreenGradients(shared.parts, offsets)  # type: ignore[arg-type]
     first, last = binning.splats_of(shared.ranges, number)
     for start in range(first, last, TASK):
         if updates:
@@ -225,12 +225,13 @@ def _take_steps(
         tiles = tile_grid(own.strided)[1] if step < last else 0
         if not _advance_ranges(work, step, step > first, tiles, shared, scratch) or step == last:
             return
+        photo: Any = photos[step]  # in a kernel, a record's tensors are arrays
         frame = Frame(
-            footprints=shared.projected.footprints,
+            footprints=shared.projected.footprints,  # type: ignore[arg-type]
             width=own.strided.width,
             height=own.strided.height,
             lattice=own.lattice,
-            target=at.Target(photos[step], own.ignored, own.background, own.gain, own.softness),
+            target=at.Target(photo, own.ignored, own.background, own.gain, own.softness),
             stop=work.stop,
             parts=shared.parts,
             totals=work.totals[step],
