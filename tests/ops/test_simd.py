@@ -27,6 +27,21 @@ def test_exp_is_accurate():
 
 
 @kernel
+def totals_of(values, out):
+    for row in range(len(out)):
+        out[row] = simd.total(load(values, row * LANES, LANES))
+
+
+def test_lanes_are_summed_by_halves_so_every_build_rounds_alike():
+    values = np.random.default_rng(0).normal(size=(200, LANES)).astype(np.float32)
+    out = np.empty(len(values), np.float32)
+    totals_of(values, out)
+    while values.shape[1] > 1:
+        values = np.add(*np.hsplit(values, 2))
+    np.testing.assert_array_equal(out, values[:, 0])
+
+
+@kernel
 def widened(bits, out):
     for at in range(0, len(bits), LANES):
         store(out, at, simd.load_floats(bits, at))

@@ -84,6 +84,14 @@ def _half(which: int) -> Any:
     )
 
 
+def _sum_by_halves(builder: Any, v: Any, _out: Any) -> Any:
+    """In a fixed order. LLVM's own sum can round one way when compiled, and another when cached."""
+    while (half := v.type.count // 2) > 0:
+        low, high = (shuffle(builder, v, v, range(first, first + half)) for first in (0, half))
+        v = builder.fadd(low, high)
+    return builder.extract_element(v, ir.IntType(32)(0))
+
+
 absolute = _elementwise("fabs")
 floor = _elementwise("floor")
 sqrt = _elementwise("sqrt")
@@ -93,12 +101,7 @@ bits_to_float = _unary(_of(types.float32), lambda builder, v, out: builder.bitca
 float_to_bits = _unary(_of(types.int32), lambda builder, v, out: builder.bitcast(v, out))
 low_half = _half(0)
 high_half = _half(1)
-total = _unary(
-    lambda kind: kind.element,
-    lambda builder, v, out: call_llvm(
-        builder, f"llvm.vector.reduce.fadd.v{v.type.count}f32", out, [out(-0.0), v], ("reassoc",)
-    ),
-)
+total = _unary(lambda kind: kind.element, _sum_by_halves)
 mask_bits = _unary(
     lambda _: types.int64,
     lambda builder, v, out: builder.zext(builder.bitcast(v, ir.IntType(v.type.count)), out),
