@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.linalg
 import torch
+from scipy.spatial import KDTree
 
 from raykiln.geometry.camera import Camera
 from raykiln.geometry.corrections import similarities
@@ -57,8 +58,9 @@ class GainPrior:
     """A glossy subject is brighter from some sides, and gains would take that from it. Unlike a
     camera's exposure, its brightness is very nearly a smooth function of the direction.
 
-    So gains that are smooth are faded out. Of gains that jump about, only the trend with the
-    direction is, and only where shine is likely to add more to it than the jumps do by chance.
+    So gains that are smooth are faded out. Of gains that jump about between neighbouring photos,
+    only the trend with the direction is, and only where shine is likely to add more to it than the
+    jumps do by chance. Gains that are steady but for a few jumps are kept whole.
     """
 
     def __init__(self, cameras: Sequence[Camera]) -> None:
@@ -69,6 +71,7 @@ class GainPrior:
         trends, spreads, _ = np.linalg.svd(directions - directions.mean(0), full_matrices=False)
         self._trends = trends
         self._shines = _SHINE_SLOPE * spreads * (terms > 1)
+        self._neighbours = KDTree(directions).query(directions, [min(2, len(cameras))])[1][:, 0]
 
     def stepped(self, log_gains: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """(N, 3), with a mean of zero."""
@@ -77,7 +80,8 @@ class GainPrior:
         rough = log_gains - self._smooth @ (self._smooth.T @ log_gains)
         freedom = max(len(rough) - self._smooth.shape[1], 1)
         roughness = np.sqrt(np.square(rough).mean(1).sum() / freedom)
-        trends = self._trends[:, self._shines > roughness]
+        jump = np.median(np.abs(log_gains - log_gains[self._neighbours]))
+        trends = self._trends[:, (self._shines > roughness) & (jump > _SHINE_ROUGHNESS[1])]
         trend = trends @ (trends.T @ log_gains)
         log_gains -= trend * _fading(float(trend.std()), _SHINE_TREND, steps)
         return log_gains * (1 - _fading(roughness, _SHINE_ROUGHNESS, steps))
