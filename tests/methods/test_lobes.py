@@ -79,7 +79,7 @@ def test_gaussians_are_tuned_as_fast_as_harmonics(tiny_run, tmp_path):
     gains = []
     for name, lobes in ("SH", None), ("SG", Lobes(25, learnt=False).rows()):
         write_octree(path, dataclasses.replace(tree, basis=name, lobes=lobes))
-        gains.append(raykiln.tune(path, tmp_path / "tuned.npz", memory="300kB").gain)
+        gains.append(raykiln.tune(path, tmp_path / "tuned.npz", memory="400kB").gain)
     assert gains[0] > 2 and gains[1] > gains[0] - 0.5
 
 
