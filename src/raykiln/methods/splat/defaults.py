@@ -17,7 +17,7 @@ _UNIT_STEPS = 3000
 """Each of these is a scale of 1."""
 _CORES_PER_GPU = 60
 """How many CPU cores a card with the Triton kernels counts as."""
-_UNIT_SPLATS = 80_000
+_UNIT_SPLATS = 92_000
 _FEWEST_SPLATS = 2000
 _PIXELS_PER_SPLAT = 20
 """Over all the photos. With more splats than that, they learn the photos and not the scene."""

@@ -8,7 +8,7 @@ from typing import Any, Self
 from raykiln.ops.splat_records import Rates
 from raykiln.settings.budget import Budget
 
-COUNT_POWER = 0.6
+COUNT_POWER = 0.5
 """The count grows as this power of the budget, and the number of steps takes the rest."""
 
 
