@@ -64,10 +64,10 @@ def _unary(result: Callable[[Any], Any], build: Callable[[Any, Any, Any], Any]) 
     return intrinsic(typed)
 
 
-def _elementwise(name: str, flags: tuple[str, ...] = ()) -> Any:
+def _elementwise(name: str) -> Any:
     return _unary(
         lambda kind: kind,
-        lambda builder, v, out: call_llvm(builder, f"llvm.{name}.v{out.count}f32", out, [v], flags),
+        lambda builder, v, out: call_llvm(builder, f"llvm.{name}.v{out.count}f32", out, [v]),
     )
 
 

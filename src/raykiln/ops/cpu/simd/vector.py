@@ -38,10 +38,10 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any], flags: Any = ()) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(function, arguments, fastmath=flags)
+    return builder.call(function, arguments)
 
 
 def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
