@@ -90,15 +90,16 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--scenes", nargs="*", choices=list(SECONDS), default=list(SECONDS))
     parser.add_argument("--seconds", type=float)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the seconds")
     parser.add_argument("--keep", type=Path)
     add_split_option(parser)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         if "demo" in arguments.scenes:
-            demo(arguments.seconds or SECONDS["demo"], folder)
+            demo((arguments.seconds or SECONDS["demo"]) * arguments.scale, folder)
         if "dtu" in arguments.scenes:
-            seconds = arguments.seconds or SECONDS["dtu"]
+            seconds = (arguments.seconds or SECONDS["dtu"]) * arguments.scale
             dtu(arguments.data / "dtu_scan65", arguments.split, seconds, folder)
 
 
