@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -39,6 +40,21 @@ def test_lanes_are_summed_by_halves_so_every_build_rounds_alike():
     while values.shape[1] > 1:
         values = np.add(*np.hsplit(values, 2))
     np.testing.assert_array_equal(out, values[:, 0])
+
+
+def keep_greater(values, greatest):
+    for at in range(0, len(values), LANES):
+        own = load(values, at, LANES)
+        simd.store_where(own > load(greatest, at, LANES), greatest, at, own)
+
+
+def test_some_lanes_are_stored_without_the_slow_instruction():
+    values, greatest = np.random.default_rng(0).normal(size=(2, 4 * LANES)).astype(np.float32)
+    wanted = np.maximum(values, greatest)
+    compiled = numba.njit(keep_greater)  # a cached kernel cannot show its assembly
+    compiled(values, greatest)
+    np.testing.assert_array_equal(greatest, wanted)
+    assert "maskmov" not in compiled.inspect_asm(compiled.signatures[0])
 
 
 @kernel

@@ -57,11 +57,11 @@ def _sweep(state: _State, start: int, gradient: np.ndarray, step: AdamStep, clea
         value = load(values, at, LANES)
         old_square = load(square, at, LANES)
         new_square = old_square + (direction * direction - old_square) * (1 - step.beta2)
-        store(square, at, simd.where(touched, new_square, old_square))
+        simd.store_where(touched, square, at, new_square)
         if step.beta1:
             old_mean = load(mean, at, LANES)
             direction = old_mean + (direction - old_mean) * (1 - step.beta1)
-            store(mean, at, simd.where(touched, direction, old_mean))
+            simd.store_where(touched, mean, at, direction)
         change = direction * step.rate / (simd.sqrt(new_square) + step.epsilon)
         store(values, at, value - simd.where(touched, change, 0.0))
         if clear:

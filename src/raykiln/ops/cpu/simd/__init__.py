@@ -36,6 +36,7 @@ from raykiln.ops.cpu.simd.memory import (
     read,
     store,
     store_packed,
+    store_where,
     take_ticket,
 )
 from raykiln.ops.cpu.simd.target import WIDE_REGISTERS

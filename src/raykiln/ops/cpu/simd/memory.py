@@ -43,6 +43,23 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_where(_typing: Any, mask: Any, array: Any, index: Any, vector: Any) -> Any:
+    """The other lanes are written too, with the floats that they held."""
+
+    def emit(context: Any, builder: Any, _called: Any, values: Any) -> Any:
+        pointer = _address(context, builder, array, values[1], values[2], vector.lanes)
+        pointer = builder.bitcast(pointer, vector.llvm.as_pointer())
+        merged = builder.select(values[0], values[3], builder.load(pointer, align=4))
+        if not WIDE_REGISTERS:
+            # Or LLVM would make it AVX2's masked store, which is very slow on AMD's processors.
+            name = f"llvm.arithmetic.fence.{_suffix(vector)}"
+            merged = call_llvm(builder, name, vector.llvm, [merged])
+        builder.store(merged, pointer, align=4)
+
+    return types.void(mask, array, types.intp, vector), emit
+
+
+@intrinsic
 def read(_typing: Any, array: Any, index: Any) -> Any:
     """One element, without the test for a negative index that array[index] pays."""
 

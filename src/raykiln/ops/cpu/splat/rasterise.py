@@ -86,10 +86,8 @@ def _blend(
             set_column(state, own + _GREEN, column(state, own + _GREEN) + weight * green)
             set_column(state, own + _BLUE, column(state, own + _BLUE) + weight * blue)
             in_front = (weight > 0.0) & (transmittance > 0.5)
-            depth = simd.where(
-                in_front, corner_depth + by_x * x + by_y * y, column(state, own + _DEPTH)
-            )
-            set_column(state, own + _DEPTH, depth)
+            depth = corner_depth + by_x * x + by_y * y
+            simd.store_where(in_front, state, (own + _DEPTH) * LANES, depth)
     return open_blocks
 
 
