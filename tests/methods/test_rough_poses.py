@@ -138,4 +138,4 @@ def test_two_ranks_refine_every_photo_alike_in_the_guide_and_in_the_splats(ball,
     np.testing.assert_equal(first, second)
     assert first["Rig"].all()
     assert first["SplatRig"].all()
-    assert degrees_off(read_cameras(tmp_path / "run/refined_cameras.json")) < 0.5
+    assert degrees_off(read_cameras(tmp_path / "run/refined_cameras.json")) < 0.25

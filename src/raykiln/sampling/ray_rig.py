@@ -12,6 +12,8 @@ SCHEDULE = Schedule(
     first=Rates(pose=0.3, subtle=0.05, log_focal=2e-3, log_gain=0.03),
     last=Rates(pose=0.01, subtle=2.0, log_focal=1e-4, log_gain=0.001),
 )
+_BLURRED_STEPS = 200
+"""After fewer steps than this, a field is too blurred to improve on poses that were mended."""
 
 
 def without_gains(batch: Batch, rig: Rig) -> Batch:
@@ -20,9 +22,12 @@ def without_gains(batch: Batch, rig: Rig) -> Batch:
     return batch._replace(targets=batch.targets / gains, backgrounds=batch.backgrounds / gains)
 
 
-def step_rig(rig: Rig, batch: Batch, by_ray: Tensor, fraction: float, ranks: Ranks) -> None:
+def step_rig(
+    rig: Rig, batch: Batch, by_ray: Tensor, steps_per_round: int, fraction: float, ranks: Ranks
+) -> None:
     """`by_ray` is `Gradients.by_ray` for the batch."""
-    rig.step(photo_gradients(rig, batch, by_ray), SCHEDULE, fraction, ranks)
+    schedule = SCHEDULE._replace(patience=_BLURRED_STEPS // steps_per_round)
+    rig.step(photo_gradients(rig, batch, by_ray), schedule, fraction, ranks)
 
 
 def photo_gradients(rig: Rig, batch: Batch, by_ray: Tensor) -> Tensor:

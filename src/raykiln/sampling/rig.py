@@ -55,6 +55,8 @@ class Schedule(NamedTuple):
 
     first: Rates
     last: Rates
+    patience: int = 0
+    """The rig's steps for which mended poses are held still, however short the budget."""
 
     def at(self, fraction: float) -> Rates:
         pairs = zip(self.first, self.last, strict=True)
@@ -172,7 +174,10 @@ class Rig:
         if self.moves_cameras:
             descent[:, at.SUBTLE] *= rates.subtle
             poses = self._values[:, at.POSE]
-            least = np.interp(fraction, *_MENDED_ERROR) if self._start.any() else _LEAST_ERROR
+            least = _LEAST_ERROR
+            if self._start.any():
+                is_held = self._updates.max() <= schedule.patience
+                least = 0.0 if is_held else float(np.interp(fraction, *_MENDED_ERROR))
             error = min(self._pose_prior.size(poses) + least, _MOST_ERROR)
             poses[:] = self._pose_prior.stepped(poses, rates.pose * error * descent[:, at.POSE])
             self._values[:, at.LOG_FOCAL] += rates.log_focal * descent[:, at.LOG_FOCAL]

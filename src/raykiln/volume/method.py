@@ -194,7 +194,8 @@ class RayMethod:
         if self._ranks.count > 1:
             self._ranks.realign(self.model.state_dict(), self.model.optimiser.group.moments)
         if rig := self.model.rig:
-            step_rig(rig, self._photos, torch.cat(self._by_ray), self._fraction, self._ranks)
+            by_ray = torch.cat(self._by_ray)
+            step_rig(rig, self._photos, by_ray, self.steps_per_round, self._fraction, self._ranks)
             self._follow_rig()
         by_rank = self._ranks.gather_numbers(own_samples, self._rays_traced, own_error)
         samples, rays, error = map(sum, by_rank)
