@@ -15,6 +15,8 @@ from raykiln.methods.registry import METHODS
 
 WIDTH, HEIGHT = 640, 360
 LEFT, RIGHT, TOP, BOTTOM = 56, 550, 16, 312
+MODELS = [model for model in METHODS if model != "nerf-sh"]
+"""On a CPU, that network would take hours to draw the test views."""
 COLOURS = "#1f6feb", "#8250df", "#6e7781", "#d1242f", "#1a7f37", "#9a6700"
 
 
@@ -64,7 +66,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="a data set with validation views")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seconds", type=float, nargs="+", default=[4, 12, 36])
-    parser.add_argument("--models", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--models", nargs="+", choices=METHODS, default=MODELS)
     add_split_option(parser)
     options = parser.parse_args()
     scores = {m: [score(options, m, s) for s in options.seconds] for m in options.models}
