@@ -26,11 +26,13 @@ from raykiln.ops.hashgrid import FEATURES
 from raykiln.ops.march import MarchGrid
 
 _PREPARED_ITEMS = block_size(128)
-_RAYS = block_size(4)
+_RAYS = block_size(2)
 """For each program of the forward pass. More would wait longer for the slowest among them."""
 _BURST = 16
 """Samples that a ray takes at a time."""
 _WARPS = 4
+_REGISTERS = 168
+"""Three programs then share a multiprocessor, and hide more of the table's latency than two."""
 
 
 class FastPath:
@@ -190,6 +192,7 @@ class FastPath:
                 forward_kernel,
                 block_count(len(found.counts), _RAYS),
                 warps=_WARPS,
+                registers=_REGISTERS,
                 ray_rows=ray_rows,
                 found=found,
                 first_ray=first_ray,
