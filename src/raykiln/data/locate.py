@@ -25,7 +25,7 @@ FORMATS = {
     "llff": Format("poses_bounds.npy", llff.find_llff, llff.read_llff),
     "nsvf": Format("pose/ with intrinsics.txt", nsvf.find_nsvf, nsvf.read_nsvf),
     "idr": Format("cameras_sphere.npz", idr.find_idr, idr.read_idr),
-    "mipnerf": Format("Mip-NeRF's metadata.json", mipnerf.find_mipnerf, mipnerf.read_mipnerf),
+    "mipnerf": Format('metadata.json with "cam2world"', mipnerf.find_mipnerf, mipnerf.read_mipnerf),
 }
 """In order of preference, for a folder that holds more than one."""
 
