@@ -116,7 +116,12 @@ def _with_coarse_occupancy(*arguments):
 def make_run(out, data, scratch, options):
     with patch("raykiln.methods.ngp.method.choose_recipe", _with_coarse_occupancy):
         raykiln.train(data, scratch, field=field_for(out.name), steps=STEPS, **options)
-    checkpoint = RunFolder(scratch).read("field")
+    store_run(scratch, out)
+
+
+def store_run(run, out):
+    """Only the checkpoint, without the path of the machine that made it."""
+    checkpoint = RunFolder(run).read("field")
     checkpoint.record["scene_info"]["data"] = "/data/orrery"
     write_checkpoint(RunFolder(out).checkpoint, checkpoint)
 

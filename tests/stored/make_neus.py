@@ -14,9 +14,7 @@ import raykiln
 from raykiln.demo_scene import write_demo_scene
 from raykiln.images import write_image
 from raykiln.methods.neus.recipe import choose_recipe
-from raykiln.runs.checkpoint import write_checkpoint
-from raykiln.runs.folder import RunFolder
-from tests.stored.make import CAMERA, SCENE, picture_of
+from tests.stored.make import CAMERA, SCENE, picture_of, store_run
 
 STORED = Path(__file__).with_name("neus")
 STEPS = 400
@@ -33,9 +31,7 @@ def make(scratch):
     write_demo_scene(scratch / "data", **SCENE)
     with patch("raykiln.methods.neus.method.choose_recipe", _small):
         raykiln.train(scratch / "data", scratch / "run", model="neus", steps=STEPS)
-    checkpoint = RunFolder(scratch / "run").read("field")
-    checkpoint.record["scene_info"]["data"] = "/data/orrery"
-    write_checkpoint(RunFolder(STORED).checkpoint, checkpoint)
+    store_run(scratch / "run", STORED)
     write_image(picture_of(STORED), raykiln.load(STORED).render(CAMERA).to_uint8())
 
 

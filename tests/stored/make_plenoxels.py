@@ -11,9 +11,7 @@ from pathlib import Path
 import raykiln
 from raykiln.demo_scene import write_demo_scene
 from raykiln.images import write_image
-from raykiln.runs.checkpoint import write_checkpoint
-from raykiln.runs.folder import RunFolder
-from tests.stored.make import CAMERA, SCENE, picture_of
+from tests.stored.make import CAMERA, SCENE, picture_of, store_run
 
 STORED = Path(__file__).with_name("plenoxels")
 STEPS = 200
@@ -23,9 +21,7 @@ def make(scratch):
     write_demo_scene(scratch / "data", **SCENE)
     options = {"model": "plenoxels", "steps": STEPS, "grid_resolution": 24}
     raykiln.train(scratch / "data", scratch / "run", **options)
-    checkpoint = RunFolder(scratch / "run").read("field")
-    checkpoint.record["scene_info"]["data"] = "/data/orrery"
-    write_checkpoint(RunFolder(STORED).checkpoint, checkpoint)
+    store_run(scratch / "run", STORED)
     write_image(picture_of(STORED), raykiln.load(STORED).render(CAMERA).to_uint8())
 
 
